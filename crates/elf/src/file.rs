@@ -1,0 +1,301 @@
+//! An ELF file's headers, and its contents on demand.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::{FileExt, MetadataExt},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use dawdle_unwind::{Bytes, Section};
+use gimli::Reader;
+use object::{
+    LittleEndian as LE, Pod, elf,
+    read::elf::{NoteIterator, ProgramHeader as _},
+};
+
+type FileHeader = elf::FileHeader64<LE>;
+
+const MAX_SECTION_BYTES: u64 = 4 << 30;
+/// For a compressed section, which has to be held whole.
+const MAX_INFLATED_BYTES: u64 = 512 << 20;
+const MAX_NOTE_BYTES: u64 = 64 << 10;
+const MAX_BUILD_ID_BYTES: usize = 64;
+const PAGE_BYTES: u64 = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not an ELF file")]
+    NotElf,
+    #[error("it is not a 64-bit little-endian ELF file")]
+    Unsupported,
+    #[error("its {0} lie outside the file")]
+    Cut(&'static str),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// What a write to a file changes.
+type Stamp = (u64, i64, i64);
+
+enum Contents {
+    Disk { file: File, opened_as: Stamp },
+    Memory(Vec<u8>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Segment {
+    pub kind: u32,
+    pub is_code: bool,
+    pub offset: u64,
+    pub address: u64,
+    pub len: u64,
+}
+
+pub(crate) struct SectionHeader {
+    pub name: String,
+    pub kind: u32,
+    pub address: u64,
+    pub len: u64,
+    pub link: u32,
+    pub entry_len: u64,
+    pub is_code: bool,
+    offset: u64,
+    is_compressed: bool,
+}
+
+pub struct ElfFile {
+    contents: Contents,
+    len: u64,
+    changed: AtomicBool,
+    flaw: Option<Error>,
+    build_id: Vec<u8>,
+    pub(crate) entry_point: u64,
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) sections: Vec<SectionHeader>,
+}
+
+fn stamp(file: &File) -> io::Result<Stamp> {
+    file.metadata().map(|status| (status.len(), status.mtime(), status.mtime_nsec()))
+}
+
+impl ElfFile {
+    pub fn open(file: File) -> Result<Arc<ElfFile>, Error> {
+        let opened_as = stamp(&file)?;
+        Self::parse(Contents::Disk { file, opened_as }, opened_as.0)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Arc<ElfFile>, Error> {
+        let len = bytes.len() as u64;
+        Self::parse(Contents::Memory(bytes), len)
+    }
+
+    fn parse(contents: Contents, len: u64) -> Result<Arc<ElfFile>, Error> {
+        let mut file = ElfFile {
+            contents,
+            len,
+            changed: AtomicBool::new(false),
+            flaw: None,
+            build_id: Vec::new(),
+            entry_point: 0,
+            segments: Vec::new(),
+            sections: Vec::new(),
+        };
+        let header: FileHeader = file.read_all(0, 1).ok_or(Error::NotElf)?[0];
+        if header.e_ident.magic != elf::ELFMAG {
+            return Err(Error::NotElf);
+        }
+        if (header.e_ident.class, header.e_ident.data) != (elf::ELFCLASS64, elf::ELFDATA2LSB) {
+            return Err(Error::Unsupported);
+        }
+        file.entry_point = header.e_entry.get(LE);
+        let segments: Vec<elf::ProgramHeader64<LE>> =
+            file.read_all(header.e_phoff.get(LE), header.e_phnum.get(LE)).ok_or(Error::Cut("program headers"))?;
+        file.segments.extend(segments.iter().map(|segment| Segment {
+            kind: segment.p_type(LE),
+            is_code: segment.p_type(LE) == elf::PT_LOAD && segment.p_flags(LE) & elf::PF_X != 0,
+            offset: segment.p_offset(LE),
+            address: segment.p_vaddr(LE),
+            len: segment.p_filesz(LE),
+        }));
+        // A program runs without section headers, and its stacks can be walked without them.
+        match file.read_sections(&header) {
+            Some(sections) => file.sections = sections,
+            None => file.flaw = Some(Error::Cut("section headers")),
+        }
+        file.build_id = file.note(b"GNU", elf::NT_GNU_BUILD_ID).unwrap_or_default();
+        file.build_id.truncate(MAX_BUILD_ID_BYTES);
+        Ok(Arc::new(file))
+    }
+
+    fn read_sections(&self, header: &FileHeader) -> Option<Vec<SectionHeader>> {
+        let raw: Vec<elf::SectionHeader64<LE>> = self.read_all(header.e_shoff.get(LE), header.e_shnum.get(LE))?;
+        let Some(names) = raw.get(usize::from(header.e_shstrndx.get(LE))) else { return raw.is_empty().then(Vec::new) };
+        let names = Bytes::from(self.read(names.sh_offset.get(LE), names.sh_size.get(LE).min(1 << 20))?);
+        let describe = |section: &elf::SectionHeader64<LE>| SectionHeader {
+            name: names.text_at(section.sh_name.get(LE) as usize, 64).unwrap_or_default(),
+            kind: section.sh_type.get(LE),
+            address: section.sh_addr.get(LE),
+            len: section.sh_size.get(LE),
+            link: section.sh_link.get(LE),
+            entry_len: section.sh_entsize.get(LE),
+            is_code: section.sh_flags.get(LE) & u64::from(elf::SHF_EXECINSTR) != 0,
+            offset: section.sh_offset.get(LE),
+            is_compressed: section.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) != 0,
+        };
+        Some(raw.iter().map(describe).collect())
+    }
+
+    /// Empty where the file has none.
+    pub fn build_id(&self) -> &[u8] {
+        &self.build_id
+    }
+
+    /// What is wrong with the file, though it could be opened.
+    pub fn problem(&self) -> Option<String> {
+        if self.changed.load(Ordering::Relaxed) {
+            return Some("it was overwritten while in use".into());
+        }
+        self.flaw.as_ref().map(Error::to_string)
+    }
+
+    /// Whether the file still has the contents that it was opened with.
+    pub fn is_unchanged(&self) -> bool {
+        match &self.contents {
+            Contents::Disk { file, opened_as } => stamp(file).is_ok_and(|now| now == *opened_as),
+            Contents::Memory(_) => true,
+        }
+    }
+
+    /// The ELF address of the first byte of an executable mapping of `len` bytes at a file offset.
+    pub fn address_of_mapping(&self, offset: u64, len: u64) -> Option<u64> {
+        // Segments may share a page of the file, so the executable one has the first claim to it.
+        let mapped = |segment: &&Segment| {
+            let first_page = segment.offset - segment.offset % PAGE_BYTES;
+            first_page < offset.saturating_add(len) && offset < segment.offset.saturating_add(segment.len)
+        };
+        let loaded = || self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD).filter(mapped);
+        let segment = loaded().find(|segment| segment.is_code).or_else(|| loaded().next())?;
+        Some(segment.address.wrapping_sub(segment.offset).wrapping_add(offset))
+    }
+
+    /// A section that has contents, inflated if need be.
+    pub fn section(self: &Arc<Self>, name: &str) -> Option<Section> {
+        self.contents_of(self.header(name)?)
+    }
+
+    pub(crate) fn header(&self, name: &str) -> Option<&SectionHeader> {
+        self.sections.iter().find(|header| header.name == name && header.kind != elf::SHT_NOBITS && header.len > 0)
+    }
+
+    pub(crate) fn contents_of(self: &Arc<Self>, header: &SectionHeader) -> Option<Section> {
+        let stored = self.lazy(header.offset, header.len).filter(|_| header.kind != elf::SHT_NOBITS)?;
+        let bytes = if header.is_compressed { inflate(stored)?.into() } else { stored };
+        Some(Section { address: header.address, bytes })
+    }
+
+    pub(crate) fn segment_contents(self: &Arc<Self>, segment: &Segment) -> Option<Section> {
+        Some(Section { address: segment.address, bytes: self.lazy(segment.offset, segment.len)? })
+    }
+
+    /// What the file loads from `address` to the end of that segment.
+    pub(crate) fn loaded_from(self: &Arc<Self>, address: u64) -> Option<Section> {
+        let mut loaded = self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
+        let segment = loaded.find(|segment| address.wrapping_sub(segment.address) < segment.len)?;
+        let skipped = address.wrapping_sub(segment.address);
+        Some(Section { address, bytes: self.lazy(segment.offset.checked_add(skipped)?, segment.len - skipped)? })
+    }
+
+    pub(crate) fn note(&self, owner: &[u8], kind: u32) -> Option<Vec<u8>> {
+        let sections = self.sections.iter().filter(|s| s.kind == elf::SHT_NOTE).map(|s| (s.offset, s.len));
+        let segments = self.segments.iter().filter(|s| s.kind == elf::PT_NOTE).map(|s| (s.offset, s.len));
+        sections.chain(segments).take(64).find_map(|(offset, len)| {
+            let bytes = self.read(offset, len.min(MAX_NOTE_BYTES))?;
+            let notes = NoteIterator::<FileHeader>::new(LE, 4, &bytes).ok()?;
+            let note = notes.map_while(Result::ok).find(|note| note.name() == owner && note.n_type(LE) == kind)?;
+            Some(note.desc().to_vec())
+        })
+    }
+
+    /// Passes the records of a section to `visit` without keeping them.
+    pub(crate) fn for_each_record<T: Pod>(&self, section: &SectionHeader, mut visit: impl FnMut(&T)) {
+        const BATCH: u64 = 4096;
+        let (record_len, mut done) = (size_of::<T>() as u64, 0);
+        let count = section.len.min(MAX_SECTION_BYTES) / record_len;
+        while done < count {
+            let batch = (count - done).min(BATCH);
+            let Some(records) = self.read_all(section.offset.saturating_add(done * record_len), batch as u16) else {
+                return;
+            };
+            records.iter().for_each(&mut visit);
+            done += batch;
+        }
+    }
+
+    /// The checksum that `.gnu_debuglink` gives for a debug file.
+    pub(crate) fn crc32(&self) -> Option<u32> {
+        const BATCH: u64 = 1 << 20;
+        let mut sum = crc32fast::Hasher::new();
+        for offset in (0..Some(self.len).filter(|&len| len <= MAX_SECTION_BYTES)?).step_by(BATCH as usize) {
+            sum.update(&self.read(offset, BATCH.min(self.len - offset))?);
+        }
+        Some(sum.finalize())
+    }
+
+    fn lazy(self: &Arc<Self>, offset: u64, len: u64) -> Option<Bytes> {
+        // A file that is cut short still has the part before the cut.
+        let len = len.min(self.len.checked_sub(offset)?).min(MAX_SECTION_BYTES);
+        let file = self.clone();
+        Some(Bytes::lazy(len as usize, move |at, page| file.read_into(offset + at as u64, page)))
+    }
+
+    fn read_all<T: Pod>(&self, offset: u64, count: u16) -> Option<Vec<T>> {
+        let bytes = self.read(offset, u64::from(count) * size_of::<T>() as u64)?;
+        Some(object::pod::slice_from_all_bytes(&bytes).ok()?.to_vec())
+    }
+
+    fn read(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
+        offset.checked_add(len).filter(|&end| end <= self.len)?;
+        let mut bytes = vec![0; len as usize];
+        self.read_into(offset, &mut bytes).then_some(bytes)
+    }
+
+    fn read_into(&self, offset: u64, into: &mut [u8]) -> bool {
+        match &self.contents {
+            Contents::Memory(bytes) => (&bytes[offset as usize..]).read_exact(into).is_ok(),
+            Contents::Disk { file, .. } => {
+                let read = file.read_exact_at(into, offset).is_ok();
+                // Pages of two versions of a file must never be mixed.
+                let unchanged = self.is_unchanged();
+                self.changed.fetch_or(!unchanged, Ordering::Relaxed);
+                read && unchanged
+            }
+        }
+    }
+}
+
+/// A section's bytes as a stream.
+pub(crate) struct Stream(pub Bytes);
+
+impl Read for Stream {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let len = into.len().min(self.0.len());
+        self.0.read_slice(&mut into[..len]).map_err(io::Error::other)?;
+        Ok(len)
+    }
+}
+
+fn inflate(stored: Bytes) -> Option<Vec<u8>> {
+    let (kind, len) = (stored.u32_at(0)?, stored.u64_at(8).filter(|&len| len <= MAX_INFLATED_BYTES)?);
+    let stream = Stream(stored.from_offset(size_of::<elf::CompressionHeader64<LE>>()).ok()?);
+    let mut bytes = Vec::with_capacity(len as usize);
+    match kind {
+        elf::ELFCOMPRESS_ZLIB => flate2::read::ZlibDecoder::new(stream).take(len).read_to_end(&mut bytes).ok()?,
+        elf::ELFCOMPRESS_ZSTD => zstd::Decoder::new(stream).ok()?.take(len).read_to_end(&mut bytes).ok()?,
+        _ => return None,
+    };
+    Some(bytes)
+}

@@ -1,0 +1,213 @@
+//! The names that a JIT compiler publishes while it runs: `/tmp/perf-PID.map` and jitdump.
+
+use std::{collections::BTreeMap, fs::File, os::unix::fs::FileExt, rc::Rc};
+
+use crate::MAX_NAME_BYTES;
+
+const MAX_FUNCTIONS: usize = 1 << 20;
+const MAX_HELD_NAME_BYTES: usize = 64 << 20;
+/// The most that one call reads, so that a huge file cannot hold up capture.
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_RECORDS: usize = 4096;
+
+const JITDUMP_MAGIC: u32 = 0x4a69_5444;
+const JITDUMP_HEADER_BYTES: usize = 40;
+const CODE_LOAD: u32 = 0;
+const CODE_MOVE: u32 = 1;
+const USES_CPU_CLOCK: u64 = 1;
+
+enum Format {
+    PerfMap,
+    /// `clock_offset` takes a record's time to ours; `None` where the file's clock is another one.
+    Jitdump {
+        clock_offset: Option<i64>,
+    },
+}
+
+/// One growing file of names, read up to a point.
+pub struct JitSymbols {
+    file: File,
+    format: Format,
+    offset: u64,
+    /// From start to end and name; they do not overlap.
+    functions: BTreeMap<u64, (u64, Rc<str>)>,
+    name_bytes: usize,
+    problem: Option<&'static str>,
+}
+
+impl JitSymbols {
+    pub fn perf_map(file: File) -> JitSymbols {
+        Self::new(file, Format::PerfMap)
+    }
+
+    /// `clock_offset` is what turns the writer's `CLOCK_MONOTONIC` into the times given to [`JitSymbols::read_on`].
+    pub fn jitdump(file: File, clock_offset: i64) -> JitSymbols {
+        Self::new(file, Format::Jitdump { clock_offset: Some(clock_offset) })
+    }
+
+    fn new(file: File, format: Format) -> JitSymbols {
+        JitSymbols { file, format, offset: 0, functions: BTreeMap::new(), name_bytes: 0, problem: None }
+    }
+
+    pub fn problem(&self) -> Option<&'static str> {
+        self.problem
+    }
+
+    /// The latest function read that holds `address`.
+    pub fn name(&self, address: u64) -> Option<Rc<str>> {
+        self.functions
+            .range(..=address)
+            .next_back()
+            .filter(|(_, (end, _))| address < *end)
+            .map(|(_, (_, name))| name.clone())
+    }
+
+    /// Reads a batch of what was written up to `time`, where the file has times. True if there may be more.
+    pub fn read_on(&mut self, time: u64) -> bool {
+        let before = self.offset;
+        match self.format {
+            Format::PerfMap => self.read_lines(),
+            Format::Jitdump { .. } => drop((0..BATCH_RECORDS).try_for_each(|_| self.read_record(time))),
+        }
+        self.offset > before
+    }
+
+    fn read_lines(&mut self) {
+        let Ok(len) = self.file.metadata().map(|status| status.len()) else { return };
+        // The JVM writes its whole map anew each time.
+        if len < self.offset {
+            self.offset = 0;
+        }
+        let mut batch = vec![0; BATCH_BYTES.min((len - self.offset) as usize)];
+        let Ok(len) = self.file.read_at(&mut batch, self.offset) else { return };
+        let Some(last_newline) = batch[..len].iter().rposition(|&byte| byte == b'\n') else {
+            self.problem = self.problem.or((len == BATCH_BYTES).then_some("its perf map has a line of over 1 MB"));
+            return;
+        };
+        self.offset += last_newline as u64 + 1;
+        let text = String::from_utf8_lossy(&batch[..last_newline]);
+        for line in text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty()) {
+            match parse_line(line) {
+                Some((start, len, name)) => self.insert(start, len, name),
+                None => self.problem = Some("its perf map has lines that are not `START SIZE NAME`"),
+            }
+        }
+    }
+
+    fn read_record(&mut self, until: u64) -> Option<()> {
+        let mut record = [0; 56 + MAX_NAME_BYTES];
+        let filled = self.file.read_at(&mut record, self.offset).ok()?;
+        let record = &record[..filled];
+        let u32_at = |at: usize| Some(u32::from_le_bytes(*record.get(at..)?.first_chunk()?));
+        let u64_at = |at: usize| Some(u64::from_le_bytes(*record.get(at..)?.first_chunk()?));
+        let Format::Jitdump { clock_offset } = &mut self.format else { return None };
+        if self.offset == 0 {
+            let (magic, len, flags) = (u32_at(0)?, u32_at(8)?, u64_at(32)?);
+            if magic != JITDUMP_MAGIC || (len as usize) < JITDUMP_HEADER_BYTES {
+                self.problem = Some("its jitdump file has no jitdump header");
+                return None;
+            }
+            *clock_offset = clock_offset.filter(|_| flags & USES_CPU_CLOCK == 0);
+            self.offset = len.into();
+            return Some(());
+        }
+        let (kind, len, time) = (u32_at(0)?, u32_at(4)? as usize, u64_at(8)?);
+        if len < 16 {
+            self.problem = Some("its jitdump file has a record that is too short");
+            return None;
+        }
+        let is_later = clock_offset.is_some_and(|offset| time.saturating_add_signed(offset) > until);
+        if is_later || filled < len.min(56 + MAX_NAME_BYTES) {
+            return None;
+        }
+        self.offset += len as u64;
+        match kind {
+            CODE_LOAD => {
+                let name = record.get(56..len.min(filled))?.split(|&byte| byte == 0).next()?;
+                self.insert(u64_at(32)?, u64_at(40)?, &String::from_utf8_lossy(name));
+            }
+            CODE_MOVE => {
+                if let Some(name) = self.name(u64_at(32)?) {
+                    self.insert(u64_at(40)?, u64_at(48)?, &name);
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// New code replaces whatever it overlaps.
+    fn insert(&mut self, start: u64, len: u64, name: &str) {
+        let Some(end) = start.checked_add(len).filter(|_| len > 0) else { return };
+        while let Some((&old, _)) = self.functions.range(..end).next_back().filter(|(_, (old_end, _))| *old_end > start)
+        {
+            self.name_bytes -= self.functions.remove(&old).map_or(0, |(_, name)| name.len());
+        }
+        if self.functions.len() == MAX_FUNCTIONS || self.name_bytes > MAX_HELD_NAME_BYTES {
+            self.problem = Some("it has more than a million JIT functions, or 64 MB of their names");
+            return;
+        }
+        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        self.name_bytes += name.len();
+        self.functions.insert(start, (end, name.into()));
+    }
+}
+
+fn parse_line(line: &str) -> Option<(u64, u64, &str)> {
+    fn number(text: &str) -> Option<(u64, &str)> {
+        let (digits, rest) = text.split_once([' ', '\t'])?;
+        Some((u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()?, rest.trim_start()))
+    }
+    let (start, rest) = number(line)?;
+    let (len, name) = number(rest)?;
+    Some((start, len, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn name(symbols: &JitSymbols, address: u64) -> Option<String> {
+        symbols.name(address).map(|name| name.to_string())
+    }
+
+    #[test]
+    fn a_perf_map_is_followed_as_it_grows() {
+        let mut file = tempfile::tempfile().unwrap();
+        let mut symbols = JitSymbols::perf_map(file.try_clone().unwrap());
+        file.write_all(b"\xef\xbb\xbf1000 20 JS:*old one\r\n\n0x2000\t0x10  other\n1010 8 ne").unwrap();
+        assert!(symbols.read_on(0));
+        assert_eq!(name(&symbols, 0x1012).unwrap(), "JS:*old one");
+        assert_eq!(name(&symbols, 0x200f).unwrap(), "other");
+        assert_eq!((name(&symbols, 0x2010), symbols.problem()), (None, None));
+
+        file.write_all(b"w\nnonsense\n").unwrap();
+        assert!(symbols.read_on(0) && !symbols.read_on(0));
+        assert_eq!((name(&symbols, 0x1012).unwrap().as_str(), name(&symbols, 0x1000)), ("new", None));
+        assert!(symbols.problem().unwrap().contains("START SIZE NAME"));
+    }
+
+    fn record(kind: u32, time: u64, words: &[u64], tail: &[u8]) -> Vec<u8> {
+        let body: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).chain(tail.iter().copied()).collect();
+        [&kind.to_le_bytes()[..], &(24 + body.len() as u32).to_le_bytes(), &time.to_le_bytes(), &[0; 8], &body].concat()
+    }
+
+    #[test]
+    fn a_jitdump_names_an_address_as_of_a_time() {
+        let mut file = tempfile::tempfile().unwrap();
+        let header = [JITDUMP_MAGIC, 1, 40, 62, 0, 1, 0, 0, 0, 0].map(u32::to_le_bytes).concat();
+        let first = record(CODE_LOAD, 10, &[0x1000, 0x1000, 4, 0], b"first\0code");
+        let moved = record(CODE_MOVE, 20, &[0x5000, 0x1000, 0x5000, 4, 0], b"");
+        let second = record(CODE_LOAD, 30, &[0x1000, 0x1000, 4, 1], b"second\0code");
+        file.write_all(&[header, first, moved, second, vec![0; 16]].concat()).unwrap();
+        let mut symbols = JitSymbols::jitdump(file, 100);
+
+        symbols.read_on(125);
+        assert_eq!([0x1000, 0x5003].map(|at| name(&symbols, at).unwrap()), ["first", "first"]);
+        symbols.read_on(130);
+        assert_eq!(name(&symbols, 0x1000).unwrap(), "second");
+        assert!(symbols.problem().unwrap().contains("too short"));
+    }
+}

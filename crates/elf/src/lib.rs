@@ -1,0 +1,34 @@
+//! Finding and opening a mapped file, its debug files and its symbols.
+//!
+//! Everything read here belongs to the profiled program, which is not trusted: files are copied a page at a time and
+//! never mapped, sizes are bounded, paths stay inside the target's root, and only regular files are opened.
+
+mod debug_file;
+pub mod debuginfod;
+mod demangle;
+mod dwarf;
+mod file;
+mod jit;
+mod kernel;
+mod namer;
+mod package;
+mod plt;
+mod root;
+mod symbols;
+mod unwind_sections;
+
+pub use debug_file::{DebugSearch, Origin};
+pub use file::{ElfFile, Error};
+pub use jit::JitSymbols;
+pub use kernel::KernelSymbols;
+pub use namer::{Name, Namer};
+pub use package::debug_packages;
+pub use root::{Root, open_regular};
+
+/// Names are cut at this many bytes.
+pub const MAX_NAME_BYTES: usize = 4096;
+
+/// A build id as tools print it.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,89 @@
+//! Opening files as another process sees them.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsRawFd, OwnedFd},
+    path::Path,
+};
+
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// A process's root folder. It stays usable after the process has gone.
+#[derive(Debug)]
+pub struct Root(OwnedFd);
+
+impl Root {
+    pub fn own() -> io::Result<Root> {
+        Ok(Root(rustix::fs::open("/", HANDLE, Mode::empty())?))
+    }
+
+    pub fn of(pid: u32) -> io::Result<Root> {
+        Ok(Root(rustix::fs::open(format!("/proc/{pid}/root"), HANDLE, Mode::empty())?))
+    }
+
+    /// Equal for the same folder on the same mount.
+    pub fn identity(&self) -> io::Result<(u64, u64)> {
+        use rustix::fs::{AtFlags, StatxFlags};
+        let status = rustix::fs::statx(&self.0, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?;
+        Ok((status.stx_mnt_id, status.stx_ino))
+    }
+
+    /// Opens a regular file. Neither `..` nor a link leads out of this root.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        reopen_regular(&self.resolve(path, HANDLE)?)
+    }
+
+    /// The names in a folder.
+    pub(crate) fn list(&self, path: &Path) -> io::Result<impl Iterator<Item = String>> {
+        let folder = rustix::fs::Dir::new(self.resolve(path, OFlags::DIRECTORY | OFlags::CLOEXEC)?)?;
+        Ok(folder.map_while(Result::ok).map(|entry| entry.file_name().to_string_lossy().into_owned()))
+    }
+
+    fn resolve(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+        let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        Ok(rustix::fs::openat2(&self.0, path, flags, Mode::empty(), confined)?)
+    }
+}
+
+/// Opens `path` if it is a regular file, without blocking on a FIFO or waking a device.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    reopen_regular(&rustix::fs::open(path, HANDLE, Mode::empty())?)
+}
+
+fn reopen_regular(handle: &OwnedFd) -> io::Result<File> {
+    if FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode) != FileType::RegularFile {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    // Non-blocking, or a lease on the file would hold the open up.
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, io::Read, os::unix::fs::symlink};
+
+    use super::*;
+
+    #[test]
+    fn links_stay_inside_and_fifos_are_refused() {
+        let outer = tempfile::tempdir().unwrap();
+        let inner = outer.path().join("root");
+        fs::create_dir(&inner).unwrap();
+        fs::write(outer.path().join("secret"), "outside").unwrap();
+        fs::write(inner.join("secret"), "inside").unwrap();
+        symlink("../secret", inner.join("up")).unwrap();
+        symlink(outer.path().join("secret"), inner.join("absolute")).unwrap();
+        rustix::fs::mknodat(rustix::fs::CWD, inner.join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+        let root = Root(rustix::fs::open(&inner, HANDLE, Mode::empty()).unwrap());
+
+        let mut text = String::new();
+        root.open(Path::new("/up")).unwrap().read_to_string(&mut text).unwrap();
+        assert_eq!(text, "inside");
+        assert_eq!(root.open(Path::new("/absolute")).unwrap_err().kind(), io::ErrorKind::NotFound);
+        assert!(root.open(Path::new("/fifo")).unwrap_err().to_string().contains("not a regular file"));
+    }
+}

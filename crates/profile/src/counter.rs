@@ -1,0 +1,39 @@
+//! What the recorder counts about itself. Counters have names, so that a release can add some.
+
+use std::collections::BTreeMap;
+
+/// User stack walks, of any kind.
+pub const UNWINDS: &str = "unwinds";
+/// Walks that the kernel could not finish and the recorder did.
+pub const UNWINDS_FINISHED_IN_RECORDER: &str = "unwinds.finished_in_recorder";
+/// Events that took their user stack from another record.
+pub const STITCHED: &str = "deferred.stitched";
+/// Events that should have, and did not.
+pub const ORPHANED: &str = "deferred.orphaned";
+pub const KERNEL_NS: &str = "overhead.kernel_ns";
+pub const RECORDER_NS: &str = "overhead.recorder_ns";
+pub const RECORDER_PEAK_BYTES: &str = "overhead.recorder_peak_bytes";
+/// Kernel memory that the recorder held besides its own.
+pub const KERNEL_BYTES: &str = "overhead.kernel_bytes";
+/// The group of losses, by cause.
+pub const LOST: &str = "lost.";
+/// The group of frames found, by source.
+pub const FRAMES: &str = "frames.";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Counters(pub(crate) BTreeMap<String, u64>);
+
+impl Counters {
+    pub fn set(&mut self, name: impl Into<String>, value: u64) {
+        self.0.insert(name.into(), value);
+    }
+
+    pub fn get(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
+    /// The counters whose names start with `group`, without it.
+    pub fn group<'a>(&'a self, group: &'a str) -> impl Iterator<Item = (&'a str, u64)> {
+        self.0.iter().filter_map(move |(name, &value)| Some((name.strip_prefix(group)?, value)))
+    }
+}

@@ -1,0 +1,219 @@
+//! What a profile holds.
+
+use crate::{Counters, Damage, End, Level, ModuleKind, State, WakerKind};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) u32);
+
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// The default is the empty string.
+    StringId,
+    ModuleId,
+    FrameId,
+    /// A frame and its callers. The default is the empty stack.
+    StackId,
+    ThreadId,
+}
+
+/// How the recording was made.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Info {
+    pub engine: String,
+    /// What was recorded, for people: a command line, process ids, a cgroup.
+    pub target: String,
+    pub host: String,
+    pub kernel: String,
+    /// Nanoseconds since 1970 at `start_ns`.
+    pub started_unix_ns: u64,
+    /// On `CLOCK_MONOTONIC`, like every other time.
+    pub start_ns: u64,
+    pub period_ns: u64,
+    pub has_waits: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    pub kind: ModuleKind,
+    pub path: String,
+    pub build_id: Vec<u8>,
+    pub notes: ModuleNotes,
+}
+
+/// What became known about a module after it was first seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ModuleNotes {
+    /// Why it could not be read, or not wholly.
+    pub problem: Option<String>,
+    /// The package that would name its functions.
+    pub debug_package: Option<String>,
+    /// Its frames were named with inlined functions and lines.
+    pub has_debug_info: bool,
+}
+
+impl Module {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub module: ModuleId,
+    /// Within the instruction that was running or calling.
+    pub address: u64,
+    /// By the function's unwind entry.
+    pub function_start: Option<u64>,
+    /// The function and those inlined into it here, outermost first; none if it has no name.
+    pub names: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Name {
+    pub function: StringId,
+    pub file: StringId,
+    /// 0 where unknown.
+    pub line: u32,
+}
+
+/// A thread under one name: a thread that is renamed or calls `execve` appears again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub process: StringId,
+    pub name: StringId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UserStack {
+    pub frames: StackId,
+    pub end: End,
+    /// Some caller was found by frame pointer or by reading machine code, and not from a table.
+    pub inferred: bool,
+}
+
+impl UserStack {
+    pub fn empty(end: End) -> UserStack {
+        UserStack { frames: StackId::default(), end, inferred: false }
+    }
+}
+
+/// A sample or a wait.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub thread: ThreadId,
+    /// For a wait, when the thread left the CPU.
+    pub time_ns: u64,
+    /// The time that this event stands for.
+    pub weight_ns: u64,
+    pub stack: UserStack,
+    pub kernel_stack: StackId,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Cpu(Level),
+    Wait(Box<Wait>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub state: State,
+    pub duration_ns: u64,
+    /// The last part of the duration, in which the thread was runnable.
+    pub queued_ns: Option<u64>,
+    /// It had not ended when the recording did.
+    pub open: bool,
+    pub waker: Option<Waker>,
+    /// Who took the CPU from a preempted thread.
+    pub preempted_by: Option<ThreadId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Waker {
+    pub kind: WakerKind,
+    pub thread: Option<ThreadId>,
+    /// Only for a thread that was being recorded.
+    pub stack: Option<UserStack>,
+    pub kernel_stack: StackId,
+}
+
+impl Event {
+    pub fn wait(&self) -> Option<&Wait> {
+        match &self.kind {
+            Kind::Cpu(_) => None,
+            Kind::Wait(wait) => Some(wait),
+        }
+    }
+}
+
+/// A profile in memory. Every id in it is valid.
+#[derive(Debug)]
+pub struct Profile {
+    pub info: Info,
+    /// When the recording ended, or was last known to be going.
+    pub end_ns: u64,
+    /// In time order.
+    pub events: Vec<Event>,
+    pub counters: Counters,
+    pub damage: Vec<Damage>,
+    pub(crate) strings: Vec<String>,
+    pub(crate) modules: Vec<Module>,
+    pub(crate) frames: Vec<Frame>,
+    /// Each stack's callers and innermost frame.
+    pub(crate) stacks: Vec<(StackId, FrameId)>,
+    pub(crate) threads: Vec<Thread>,
+    /// The length of the file up to the end of its last intact chunk.
+    pub(crate) intact_len: usize,
+}
+
+impl Profile {
+    pub fn duration_ns(&self) -> u64 {
+        self.end_ns.saturating_sub(self.info.start_ns)
+    }
+
+    pub fn string(&self, id: StringId) -> &str {
+        &self.strings[id.index()]
+    }
+
+    pub fn module(&self, id: ModuleId) -> &Module {
+        &self.modules[id.index()]
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
+        (0..).map(ModuleId).zip(&self.modules)
+    }
+
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.index()]
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
+        (0..).map(FrameId).zip(&self.frames)
+    }
+
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.index()]
+    }
+
+    /// The frames of a stack, innermost first.
+    pub fn stack(&self, mut id: StackId) -> impl Iterator<Item = FrameId> {
+        std::iter::from_fn(move || {
+            let (callers, frame) = self.stacks[Some(id.index()).filter(|&index| index != 0)?];
+            id = callers;
+            Some(frame)
+        })
+    }
+}

@@ -1,0 +1,311 @@
+//! Reading a profile file, or what is intact of one.
+
+use std::{fmt, io::Read};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    Counters, End, Event, Frame, FrameId, Info, Kind, Level, Module, ModuleId, ModuleKind, ModuleNotes, Name, Profile,
+    StackId, State, StringId, Thread, ThreadId, UserStack, Wait, Waker, WakerKind, chunk, record, wire::Take,
+};
+
+/// After this many failed attempts to find an intact chunk, the rest of the file is given up.
+const MAX_BAD_CHUNKS: usize = 256;
+/// How many table entries a byte of a damaged chunk is believed to have held.
+const MAX_ENTRIES_PER_LOST_BYTE: usize = 32;
+/// Two years: no event of a real recording is longer.
+const MAX_WEIGHT_NS: u64 = 1 << 56;
+const DAMAGED: &str = "[damaged]";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not a dawdle profile")]
+    NotAProfile,
+    #[error("it has format version {0}, and this dawdle reads version {max}; use a newer dawdle", max = chunk::VERSION)]
+    Newer(u32),
+    #[error("its first bytes are damaged or cut off, and nothing can be read without them")]
+    Headless,
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// What is wrong with a file that could be read in part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    Skipped {
+        offset: usize,
+        len: usize,
+    },
+    /// The recorder was killed, is still running or ran out of space, or the file was cut short.
+    Unfinished,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Damage::Skipped { offset, len } => write!(f, "{len} damaged bytes at offset {offset} were skipped"),
+            Damage::Unfinished => {
+                f.write_str("it has no end: the recorder was killed or is still running, or the file is cut short")
+            }
+        }
+    }
+}
+
+impl Profile {
+    /// Reads the file's bytes. What is not a profile is refused before more than its header is read.
+    pub fn read_file(mut input: impl Read) -> Result<Vec<u8>, Error> {
+        let mut file = Vec::new();
+        input.by_ref().take(chunk::HEADER_BYTES as u64).read_to_end(&mut file)?;
+        check_header(&file)?;
+        input.read_to_end(&mut file)?;
+        Ok(file)
+    }
+
+    pub fn parse(file: &[u8]) -> Result<Profile, Error> {
+        check_header(file)?;
+        let (mut reader, mut offset, mut bad_chunks) = (Reader::new(), chunk::HEADER_BYTES, 0);
+        while offset < file.len() && bad_chunks < MAX_BAD_CHUNKS {
+            let Some((records, len)) = chunk::unpack(&file[offset..]) else {
+                bad_chunks += 1;
+                offset = chunk::next_candidate(&file[offset..]).map_or(file.len(), |skip| offset + skip);
+                continue;
+            };
+            reader.skip_to(offset);
+            if reader.chunk(&records).is_none() {
+                break;
+            }
+            offset += len;
+            reader.profile.intact_len = offset;
+        }
+        reader.finish(file.len())
+    }
+}
+
+fn check_header(file: &[u8]) -> Result<(), Error> {
+    match chunk::version(file) {
+        _ if file.is_empty() => Err(Error::Empty),
+        _ if !chunk::MAGIC.starts_with(&file[..file.len().min(chunk::MAGIC.len())]) => Err(Error::NotAProfile),
+        Some(chunk::VERSION) => Ok(()),
+        Some(version) => Err(Error::Newer(version)),
+        None => Err(Error::Headless),
+    }
+}
+
+struct Reader {
+    profile: Profile,
+    has_info: bool,
+    finished: bool,
+    last_time: u64,
+    opened: FxHashMap<ThreadId, Event>,
+    /// How many lost table entries may still be made up for.
+    gap_allowance: usize,
+    /// Those whose callers are lost.
+    damaged_stacks: FxHashSet<StackId>,
+}
+
+fn lost_module() -> Module {
+    Module { kind: ModuleKind::Other, path: DAMAGED.into(), build_id: Vec::new(), notes: ModuleNotes::default() }
+}
+
+impl Reader {
+    fn new() -> Reader {
+        let profile = Profile {
+            info: Info::default(),
+            end_ns: 0,
+            events: Vec::new(),
+            counters: Counters::default(),
+            damage: Vec::new(),
+            strings: vec![String::new()],
+            modules: vec![lost_module()],
+            frames: vec![Frame::default()],
+            stacks: vec![Default::default()],
+            threads: vec![Thread::default()],
+            intact_len: chunk::HEADER_BYTES,
+        };
+        let (opened, damaged_stacks) = Default::default();
+        Reader { profile, has_info: false, finished: false, last_time: 0, opened, gap_allowance: 0, damaged_stacks }
+    }
+
+    fn skip_to(&mut self, offset: usize) {
+        let len = offset - self.profile.intact_len;
+        if len > 0 {
+            self.profile.damage.push(Damage::Skipped { offset: self.profile.intact_len, len });
+            self.gap_allowance = len * MAX_ENTRIES_PER_LOST_BYTE;
+            // Their ends may have been in the gap.
+            self.opened.clear();
+        }
+    }
+
+    fn finish(mut self, file_len: usize) -> Result<Profile, Error> {
+        if !self.has_info {
+            return Err(Error::Headless);
+        }
+        let end_ns = self.profile.end_ns.max(self.profile.info.start_ns);
+        for (_, mut event) in std::mem::take(&mut self.opened) {
+            if let Kind::Wait(wait) = &mut event.kind {
+                let duration_ns = end_ns.saturating_sub(event.time_ns).clamp(wait.duration_ns, MAX_WEIGHT_NS);
+                // A thread that was runnable when last seen has been so since.
+                let since = duration_ns - wait.duration_ns;
+                wait.queued_ns = wait.queued_ns.map(|queued| if queued > 0 { queued + since } else { 0 });
+                (wait.duration_ns, event.weight_ns, wait.open) = (duration_ns, duration_ns, true);
+            }
+            self.profile.events.push(event);
+        }
+        if self.finished {
+            self.skip_to(file_len);
+        } else {
+            self.profile.damage.push(Damage::Unfinished);
+        }
+        let events = &mut self.profile.events;
+        events.sort_unstable_by_key(|event| (event.time_ns, event.thread));
+        self.profile.end_ns = end_ns.max(events.last().map_or(0, |event| event.time_ns));
+        Ok(self.profile)
+    }
+
+    /// `None` where a record makes no sense, which no damage that passes the checksum can cause.
+    fn chunk(&mut self, records: &[u8]) -> Option<()> {
+        let mut records = Take(records);
+        (self.last_time, self.finished) = (0, false);
+        while !records.0.is_empty() {
+            let (kind, fields) = (records.number()?, records.bytes()?);
+            self.record(kind, &mut Take(fields))?;
+        }
+        Some(())
+    }
+
+    fn record(&mut self, kind: u64, take: &mut Take<'_>) -> Option<()> {
+        let profile = &mut self.profile;
+        let string_count = profile.strings.len();
+        let string = |take: &mut Take<'_>| take.id(string_count).map(StringId);
+        match kind {
+            record::TABLE_SIZES => self.fill_gaps(take)?,
+            record::INFO => {
+                profile.info = Info {
+                    engine: take.text()?,
+                    target: take.text()?,
+                    host: take.text()?,
+                    kernel: take.text()?,
+                    started_unix_ns: take.number()?,
+                    start_ns: take.number()?,
+                    period_ns: take.number()?,
+                    has_waits: take.flag()?,
+                };
+                self.has_info = true;
+            }
+            record::STRING => profile.strings.push(take.text()?),
+            record::MODULE => {
+                let (kind, path, build_id) = (ModuleKind::from_number(take.number()?), take.text()?, take.bytes()?);
+                profile.modules.push(Module { kind, path, build_id: build_id.into(), notes: ModuleNotes::default() });
+            }
+            record::MODULE_NOTES => {
+                let id = take.id(profile.modules.len())?;
+                let notes = &mut profile.modules[id as usize].notes;
+                for note in [&mut notes.problem, &mut notes.debug_package] {
+                    *note = note.take().or(Some(take.text()?).filter(|text| !text.is_empty()));
+                }
+                notes.has_debug_info |= take.flag()?;
+            }
+            record::FRAME => {
+                let (module, address) = (ModuleId(take.id(profile.modules.len())?), take.number()?);
+                let function_start = take.optional()?.and_then(|into_function| address.checked_sub(into_function));
+                profile.frames.push(Frame { module, address, function_start, names: Vec::new() });
+            }
+            record::NAMES => {
+                let (frame, count) = (take.id(profile.frames.len())?, take.number()?);
+                let name = |_| Some(Name { function: string(take)?, file: string(take)?, line: take.small()? });
+                profile.frames[frame as usize].names = (0..count).map(name).collect::<Option<_>>()?;
+            }
+            record::STACK => {
+                let id = profile.stacks.len() as u32;
+                let callers = StackId(id.checked_sub(take.small().filter(|&back| back > 0)?)?);
+                profile.stacks.push((callers, FrameId(take.id(profile.frames.len())?)));
+                if self.damaged_stacks.contains(&callers) {
+                    self.damaged_stacks.insert(StackId(id));
+                }
+            }
+            record::THREAD => {
+                let thread =
+                    Thread { pid: take.small()?, tid: take.small()?, process: string(take)?, name: string(take)? };
+                profile.threads.push(thread);
+            }
+            record::SAMPLE | record::WAIT | record::WAIT_OPENED => {
+                let event = self.event(kind, take)?;
+                match kind {
+                    // The thread was in a damaged chunk.
+                    _ if self.profile.thread(event.thread).tid == 0 => {}
+                    record::WAIT_OPENED => drop(self.opened.insert(event.thread, event)),
+                    _ => self.profile.events.push(event),
+                }
+            }
+            record::WAIT_CLOSED => drop(self.opened.remove(&ThreadId(take.small()?))),
+            record::CHECKPOINT => {
+                profile.end_ns = take.number()?;
+                for _ in 0..take.number()? {
+                    profile.counters.set(take.text()?, take.number()?);
+                }
+            }
+            record::FINISHED => self.finished = true,
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Stands something in for each table entry that a damaged chunk took with it.
+    fn fill_gaps(&mut self, sizes: &mut Take<'_>) -> Option<()> {
+        fn fill<T: Clone>(table: &mut Vec<T>, sizes: &mut Take<'_>, allowance: &mut usize, lost: T) -> Option<()> {
+            let size = sizes.small()? as usize;
+            *allowance = allowance.checked_sub(size.checked_sub(table.len())?)?;
+            table.resize(size, lost);
+            Some(())
+        }
+        let (profile, allowance) = (&mut self.profile, &mut self.gap_allowance);
+        let known_stacks = profile.stacks.len() as u32;
+        fill(&mut profile.strings, sizes, allowance, DAMAGED.into())?;
+        fill(&mut profile.modules, sizes, allowance, lost_module())?;
+        fill(&mut profile.frames, sizes, allowance, Frame::default())?;
+        fill(&mut profile.stacks, sizes, allowance, Default::default())?;
+        self.damaged_stacks.extend((known_stacks..profile.stacks.len() as u32).map(StackId));
+        fill(&mut profile.threads, sizes, allowance, Thread::default())
+    }
+
+    fn event(&mut self, kind: u64, take: &mut Take<'_>) -> Option<Event> {
+        let thread = ThreadId(take.id(self.profile.threads.len())?);
+        self.last_time = take.relative(self.last_time)?;
+        let (weight_ns, stack, kernel_stack) = (span(take)?, self.user_stack(take)?, self.stack(take)?);
+        let kind = match kind {
+            record::SAMPLE => Kind::Cpu(Level::from_number(take.number()?)),
+            _ => Kind::Wait(Box::new(self.wait(take)?)),
+        };
+        Some(Event { thread, time_ns: self.last_time, weight_ns, stack, kernel_stack, kind })
+    }
+
+    fn wait(&self, take: &mut Take<'_>) -> Option<Wait> {
+        let thread = |take: &mut Take<'_>| Some(take.optional_id(self.profile.threads.len())?.map(ThreadId));
+        let (state, duration_ns) = (State::from_number(take.number()?), span(take)?);
+        let queued_ns = take.optional()?.map(|queued| queued.min(duration_ns));
+        let (open, preempted_by) = (take.flag()?, thread(take)?);
+        let mut wait = Wait { state, duration_ns, queued_ns, open, waker: None, preempted_by };
+        if let Some(kind) = take.optional()?.map(WakerKind::from_number) {
+            let (thread, kernel_stack) = (thread(take)?, self.stack(take)?);
+            let stack = if take.flag()? { Some(self.user_stack(take)?) } else { None };
+            wait.waker = Some(Waker { kind, thread, stack, kernel_stack });
+        }
+        Some(wait)
+    }
+
+    fn stack(&self, take: &mut Take<'_>) -> Option<StackId> {
+        take.id(self.profile.stacks.len()).map(StackId)
+    }
+
+    fn user_stack(&self, take: &mut Take<'_>) -> Option<UserStack> {
+        let (frames, ending) = (self.stack(take)?, take.number()?);
+        let end = if self.damaged_stacks.contains(&frames) { End::Damaged } else { End::from_number(ending >> 1) };
+        Some(UserStack { frames, end, inferred: ending & 1 == 1 })
+    }
+}
+
+fn span(take: &mut Take<'_>) -> Option<u64> {
+    take.number().filter(|&ns| ns <= MAX_WEIGHT_NS)
+}

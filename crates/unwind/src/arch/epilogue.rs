@@ -1,0 +1,304 @@
+//! Rules for code that has none: follow the instructions to a `ret`, and see where the return address comes from.
+//!
+//! This covers PLTs, C runtime stubs, libraries built without unwind tables (musl) and most hand-written assembly.
+
+use std::collections::VecDeque;
+
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
+use rustc_hash::FxHashSet;
+
+use super::{
+    CALLEE_SAVED, FP, REGISTER_COUNT, Register, SP,
+    idioms::{code_at, decode, follows_call},
+};
+use crate::{Base, Location, Place, Rule, Step, bytes::Section};
+
+const MAX_INSTRUCTIONS: usize = 3000;
+const RAX: usize = 0;
+const SYS_EXIT: i64 = 60;
+
+/// A register's value in terms of the registers at the place being asked about.
+#[derive(Clone, Copy, PartialEq)]
+enum Value {
+    Sum(Register, i64),
+    Loaded(Register, i64),
+    Constant(i64),
+    Unknown,
+}
+
+impl Value {
+    fn plus(self, amount: i64) -> Value {
+        match self {
+            Value::Sum(base, offset) => Value::Sum(base, offset.wrapping_add(amount)),
+            _ => Value::Unknown,
+        }
+    }
+}
+
+/// One way through the code.
+#[derive(Clone)]
+struct Path {
+    pc: u64,
+    registers: [Value; REGISTER_COUNT],
+    /// What this path wrote to the stack: address and value.
+    stores: Vec<(Value, Value)>,
+    /// The stack pointer at the latest call.
+    called_at: Option<Value>,
+    /// No call or branch has been passed.
+    straight: bool,
+}
+
+enum Next {
+    Go,
+    Fork(u64),
+    /// Passed a call, which may never return: other paths are better evidence.
+    Later,
+    Done(Option<Rule>),
+}
+
+/// The rule at `place`, if some path from there leaves the function in a way that shows it.
+pub(crate) fn simulate_return(code: &[Section], place: Place) -> Option<Rule> {
+    // Without a call before it, a return address is not one, and nothing that follows from it can be trusted.
+    if !place.interrupted && !follows_call(code, place.pc) {
+        return None;
+    }
+    let mut paths = VecDeque::from([Path {
+        pc: place.pc,
+        registers: std::array::from_fn(|n| Value::Sum(Register(n as u8), 0)),
+        stores: Vec::new(),
+        called_at: (!place.interrupted).then_some(Value::Sum(SP, 0)),
+        straight: true,
+    }]);
+    let (mut seen, mut effects) = (FxHashSet::default(), InstructionInfoFactory::new());
+    while let Some(mut path) = paths.pop_front() {
+        while seen.len() < MAX_INSTRUCTIONS && seen.insert(path.pc) {
+            let Some(instruction) = decode(code, path.pc) else { break };
+            path.pc = instruction.next_ip();
+            match path.run(code, &instruction, &mut effects) {
+                Next::Go => {}
+                Next::Fork(pc) => paths.push_front(Path { pc, ..path.clone() }),
+                Next::Later => {
+                    paths.push_back(path);
+                    break;
+                }
+                Next::Done(None) => break,
+                Next::Done(rule) => return rule,
+            }
+        }
+    }
+    None
+}
+
+fn number(register: iced_x86::Register) -> Option<usize> {
+    const DWARF: [usize; REGISTER_COUNT] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
+    let full = register.full_register();
+    full.is_gpr64().then(|| DWARF[full.number()])
+}
+
+impl Path {
+    fn sp(&mut self) -> &mut Value {
+        &mut self.registers[usize::from(SP.0)]
+    }
+
+    fn run(&mut self, code: &[Section], instruction: &Instruction, effects: &mut InstructionInfoFactory) -> Next {
+        match (instruction.mnemonic(), instruction.flow_control()) {
+            // What a thread's start function returns to.
+            (Mnemonic::Syscall, _) if self.straight && self.registers[RAX] == Value::Constant(SYS_EXIT) => {
+                Next::Done(Some(Rule::Outermost))
+            }
+            (Mnemonic::Syscall, _) => {
+                [RAX, 2, 11].into_iter().for_each(|clobbered| self.registers[clobbered] = Value::Unknown);
+                Next::Go
+            }
+            (Mnemonic::Hlt, _) => Next::Done(None),
+            (_, FlowControl::Next) => {
+                self.execute(instruction, effects);
+                Next::Go
+            }
+            (_, FlowControl::ConditionalBranch) => {
+                self.straight = false;
+                Next::Fork(instruction.near_branch_target())
+            }
+            (_, FlowControl::UnconditionalBranch) => {
+                self.pc = instruction.near_branch_target();
+                Next::Go
+            }
+            (_, FlowControl::Call | FlowControl::IndirectCall) => {
+                (self.called_at, self.straight) = (Some(*self.sp()), false);
+                for (n, value) in self.registers.iter_mut().enumerate() {
+                    if n != usize::from(SP.0) && !CALLEE_SAVED.contains(&Register(n as u8)) {
+                        *value = Value::Unknown;
+                    }
+                }
+                Next::Later
+            }
+            (_, FlowControl::Return) => Next::Done(self.leave(0)),
+            // Through the GOT: a tail call. Any other indirect jump may be a switch.
+            (_, FlowControl::IndirectBranch) if instruction.is_ip_rel_memory_operand() => {
+                Next::Done(self.leave(if enters_lazy_binding(code, instruction) { 16 } else { 0 }))
+            }
+            _ => Next::Done(None),
+        }
+    }
+
+    fn execute(&mut self, instruction: &Instruction, effects: &mut InstructionInfoFactory) {
+        let target = (instruction.op0_kind() == OpKind::Register).then(|| instruction.op0_register());
+        let whole = target.filter(|register| register.is_gpr64()).and_then(number);
+        let constant = instruction.try_immediate(1).ok().map(|value| value as i64);
+        match (instruction.mnemonic(), whole, constant) {
+            (Mnemonic::Push | Mnemonic::Pushfq, ..) => {
+                let top = self.sp().plus(-8);
+                self.stores.push((top, whole.map_or(Value::Unknown, |n| self.registers[n])));
+                *self.sp() = top;
+            }
+            (Mnemonic::Pop | Mnemonic::Popfq, ..) => self.pop(whole),
+            (Mnemonic::Leave, ..) => {
+                *self.sp() = self.registers[usize::from(FP.0)];
+                self.pop(Some(usize::from(FP.0)));
+            }
+            (Mnemonic::Add, Some(n), Some(amount)) => self.registers[n] = self.registers[n].plus(amount),
+            (Mnemonic::Sub, Some(n), Some(amount)) => self.registers[n] = self.registers[n].plus(amount.wrapping_neg()),
+            (Mnemonic::Lea, Some(n), _) => self.registers[n] = self.address(instruction),
+            (Mnemonic::Mov, Some(n), None) => self.registers[n] = self.source(instruction),
+            (Mnemonic::Mov, _, Some(value)) if target.and_then(number) == Some(RAX) => {
+                self.registers[RAX] = Value::Constant(value);
+            }
+            (Mnemonic::Mov, None, None) if instruction.op0_kind() == OpKind::Memory => {
+                self.stores.push((self.address(instruction), self.source(instruction)));
+            }
+            _ => {
+                for used in effects.info(instruction).used_registers() {
+                    let written = !matches!(used.access(), OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess);
+                    if let Some(n) = number(used.register()).filter(|_| written) {
+                        self.registers[n] = Value::Unknown;
+                    }
+                }
+            }
+        }
+    }
+
+    fn source(&self, instruction: &Instruction) -> Value {
+        match instruction.op1_kind() {
+            OpKind::Memory => self.load(self.address(instruction)),
+            _ => self.whole_register(instruction.op1_register()),
+        }
+    }
+
+    fn whole_register(&self, register: iced_x86::Register) -> Value {
+        number(register).filter(|_| register.is_gpr64()).map_or(Value::Unknown, |n| self.registers[n])
+    }
+
+    fn address(&self, instruction: &Instruction) -> Value {
+        if instruction.memory_index() != iced_x86::Register::None {
+            return Value::Unknown;
+        }
+        self.whole_register(instruction.memory_base()).plus(instruction.memory_displacement64() as i64)
+    }
+
+    fn load(&self, address: Value) -> Value {
+        let Value::Sum(base, offset) = address else { return Value::Unknown };
+        self.stores.iter().rfind(|store| store.0 == address).map_or(Value::Loaded(base, offset), |store| store.1)
+    }
+
+    fn pop(&mut self, into: Option<usize>) {
+        let top = *self.sp();
+        *self.sp() = top.plus(8);
+        if let Some(n) = into {
+            self.registers[n] = self.load(top);
+        }
+    }
+
+    /// The rule that follows from the return address lying `above` bytes over the stack pointer.
+    fn leave(&mut self, above: i64) -> Option<Rule> {
+        let slot = self.sp().plus(above);
+        // A call needs 16-byte alignment, so a function never calls from where it returns. A path that does has run
+        // past a call that never returns, into the next function.
+        if self.called_at == Some(slot) {
+            return None;
+        }
+        let Value::Sum(base, offset) = slot else { return None };
+        let cfa = i32::try_from(offset.checked_add(8)?).ok()?;
+        let locate = |value| match value {
+            Value::Loaded(from, at) if from == base => {
+                i16::try_from(at.checked_sub(cfa.into())?).ok().map(|at| Location::At(Base::Cfa, at))
+            }
+            Value::Sum(from, at) => i16::try_from(at).ok().map(|at| Location::Is(Base::Register(from), at)),
+            _ => None,
+        };
+        let mut step = Step::called(base, cfa, Location::Lost);
+        step.return_address = locate(self.load(slot))?;
+        step.saved = CALLEE_SAVED.map(|register| match self.registers[usize::from(register.0)] {
+            Value::Sum(from, 0) if from == register => Location::Same,
+            value => locate(value).unwrap_or(Location::Lost),
+        });
+        (base != SP || cfa >= 0).then_some(Rule::Step(step))
+    }
+}
+
+/// `push GOT+8; jmp *GOT+16`: the dynamic linker is entered with two words on top of the return address.
+fn enters_lazy_binding(code: &[Section], jump: &Instruction) -> bool {
+    let Some([0xff, 0x35, displacement @ ..]) = code_at::<6>(code, jump.ip().wrapping_sub(6)) else { return false };
+    jump.ip().wrapping_add_signed(i64::from(i32::from_le_bytes(displacement)) + 8) == jump.ip_rel_memory_address()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rule(code: &[u8], pc: u64, interrupted: bool) -> Option<Rule> {
+        simulate_return(&[Section { address: 0, bytes: code.to_vec().into() }], Place { pc, interrupted })
+    }
+
+    fn step(code: &[u8], pc: u64, interrupted: bool) -> (Register, i32, Location, Location) {
+        let Some(Rule::Step(step)) = rule(code, pc, interrupted) else { panic!("no step at {pc}") };
+        assert_eq!(step.return_address, Location::At(Base::Cfa, -8));
+        (step.cfa.register, step.cfa.offset, step.saved[0], step.saved[1])
+    }
+
+    #[test]
+    fn every_instruction_of_a_frameless_function() {
+        // push %rbx; sub $32,%rsp; call .; add $32,%rsp; pop %rbx; ret
+        let code = b"\x53\x48\x83\xec\x20\xe8\0\0\0\0\x48\x83\xc4\x20\x5b\xc3";
+        let pushed = Location::At(Base::Cfa, -16);
+        for (pc, cfa, rbx) in [(0, 8, Location::Same), (1, 16, pushed), (5, 48, pushed), (15, 8, Location::Same)] {
+            assert_eq!(step(code, pc, true), (SP, cfa, Location::Same, rbx), "at {pc}");
+        }
+        assert_eq!(step(code, 10, false), (SP, 48, Location::Same, pushed));
+    }
+
+    #[test]
+    fn a_frame_of_unknown_size_hangs_from_rbp() {
+        // push %rbp; mov %rsp,%rbp; sub %rax,%rsp; leave; ret
+        let code = b"\x55\x48\x89\xe5\x48\x29\xc4\xc9\xc3";
+        assert_eq!(step(code, 0, true), (SP, 8, Location::Same, Location::Same));
+        assert_eq!(step(code, 4, true), (FP, 16, Location::At(Base::Cfa, -16), Location::Same));
+    }
+
+    #[test]
+    fn a_lazy_plt_before_and_after_each_push() {
+        // 0: push GOT+8; jmp *GOT+16; nop. 16: jmp *slot; push $0; jmp 0
+        let code = b"\xff\x35\x02\x01\0\0\xff\x25\x04\x01\0\0\x0f\x1f\x40\0\xff\x25\x02\x01\0\0\x68\0\0\0\0\xe9\xe0\xff\xff\xff";
+        for (pc, cfa) in [(16, 8), (22, 8), (27, 16), (0, 16), (6, 24)] {
+            assert_eq!(step(code, pc, true).1, cfa, "at {pc}");
+        }
+    }
+
+    #[test]
+    fn the_function_behind_a_call_that_never_returns_is_not_evidence() {
+        // push %rax; call abort. Then another function: ret
+        assert_eq!(rule(b"\x50\xe8\0\0\0\0\xc3", 6, false), None);
+        assert_eq!(rule(b"\x50\xe8\0\0\0\0\xc3", 1, true), None);
+    }
+
+    #[test]
+    fn a_return_into_thread_exit_is_the_outermost_frame() {
+        // call *%r9; mov %eax,%edi; xor %eax,%eax; mov $60,%al; syscall; hlt
+        assert_eq!(rule(b"\x41\xff\xd1\x89\xc7\x31\xc0\xb0\x3c\x0f\x05\xf4", 3, false), Some(Rule::Outermost));
+    }
+
+    #[test]
+    fn switches_and_endless_loops_give_no_rule() {
+        assert_eq!(rule(b"\xff\xe0", 0, true), None);
+        assert_eq!(rule(b"\xeb\xfe", 0, true), None);
+    }
+}

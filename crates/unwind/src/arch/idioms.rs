@@ -1,0 +1,82 @@
+//! Fixed instruction sequences that say what a piece of code without unwind information is.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
+
+use super::SP;
+use crate::{Location, Place, Step, bytes::Section};
+
+const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
+
+/// The longest start-up stub that is taken for a process's outermost frame.
+const ENTRY_STUB_BYTES: u64 = 128;
+
+pub(super) fn code_at<const N: usize>(code: &[Section], address: u64) -> Option<[u8; N]> {
+    code.iter().find_map(|segment| segment.bytes.array_at(address.checked_sub(segment.address)? as usize))
+}
+
+/// The instruction at `address`, which may be the last of its segment.
+pub(super) fn decode(code: &[Section], address: u64) -> Option<iced_x86::Instruction> {
+    let bytes = code_at::<15>(code, address)
+        .map(Vec::from)
+        .unwrap_or_else(|| (0..15).map_while(|n| code_at(code, address.wrapping_add(n))).map(|[byte]| byte).collect());
+    Some(Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).decode()).filter(|found| !found.is_invalid())
+}
+
+/// Whether the instruction that ends at `address` can be a call.
+pub(super) fn follows_call(code: &[Section], address: u64) -> bool {
+    (2..=7).filter_map(|len| decode(code, address.checked_sub(len)?)).any(|found| {
+        found.next_ip() == address && (found.is_call_near() || found.flow_control() == FlowControl::IndirectCall)
+    })
+}
+
+/// `mov $SYS_rt_sigreturn,%rax; syscall`, at its start or, for an interrupted thread, anywhere in it.
+pub(crate) fn is_signal_trampoline(code: &[Section], place: Place) -> bool {
+    let is_at = |back: u64| {
+        let start = place.pc.wrapping_sub(back);
+        code_at(code, start) == Some(*b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05") && matches!(back, 0 | 7 | 9)
+            || code_at(code, start) == Some(*b"\xb8\x0f\0\0\0\x0f\x05") && matches!(back, 0 | 5 | 7)
+    };
+    is_at(0) || place.interrupted && [5, 7, 9].into_iter().any(is_at)
+}
+
+/// Coroutine libraries start a stack with the address of a function as its return address.
+pub(crate) fn is_planted_return(code: &[Section], function_start: u64) -> bool {
+    code_at::<1>(code, function_start).is_some() && !follows_call(code, function_start)
+}
+
+/// The start-up stub at `entry`, if that is what it is: old linkers give libraries an entry point too.
+pub(crate) fn entry_point(code: &[Section], entry: u64) -> Option<Range<u64>> {
+    let bytes = code_at::<8>(code, entry)?;
+    let first = bytes.strip_prefix(ENDBR64).unwrap_or(&bytes);
+    // xor %ebp,%ebp; xor %rbp,%rbp; mov %rsp,%rdi
+    let starts = [&b"\x31\xed"[..], b"\x48\x31\xed", b"\x48\x89\xe7"].iter().any(|idiom| first.starts_with(idiom));
+    let mut end = entry;
+    while starts && end.wrapping_sub(entry) < ENTRY_STUB_BYTES {
+        let instruction = decode(code, end)?;
+        end = instruction.next_ip();
+        let leaves = matches!(instruction.flow_control(), FlowControl::IndirectBranch | FlowControl::Return)
+            || instruction.mnemonic() == iced_x86::Mnemonic::Hlt;
+        if leaves {
+            break;
+        }
+        // musl's stub ends in a call that never returns, with other functions right behind it.
+        if instruction.is_call_near() && !first.starts_with(b"\x48\x89\xe7\xe8") {
+            break;
+        }
+    }
+    starts.then_some(entry..end)
+}
+
+/// The step out of a function that keeps a frame pointer but, at the instruction in `code`, has none set up.
+pub(crate) fn frameless_step(code: u64) -> Option<Step> {
+    let depth = match code.to_le_bytes() {
+        // push %rbp; ret; ret $n; endbr64
+        [0x55 | 0xc3 | 0xc2, ..] | [0xf3, 0x0f, 0x1e, 0xfa, 0x55, ..] => 8,
+        // mov %rsp,%rbp
+        [0x48, 0x89, 0xe5, ..] | [0x48, 0x8b, 0xec, ..] => 16,
+        _ => return None,
+    };
+    Some(Step::called(SP, depth, Location::Same))
+}

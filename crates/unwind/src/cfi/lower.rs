@@ -1,0 +1,119 @@
+//! A row of DWARF rules as a [`Rule`].
+
+use std::ops::Range;
+
+use gimli::{CfaRule, Operation, RegisterRule, UnwindExpression};
+
+use super::{Row, RowContext};
+use crate::{
+    Base, Bytes, Cfa, Entry, Location, Rule, Step,
+    arch::{CALLEE_SAVED, PC_COLUMN, Register, SIGNAL_SLOTS, SP},
+    rule::Emit,
+};
+
+const PLT_ENTRY_BYTES: u64 = 16;
+/// Longer than any expression that a [`Rule`] can hold.
+const MAX_OPERATIONS: usize = 10;
+
+pub(super) fn row(context: &RowContext, row: &Row, covered: Range<u64>, emit: Emit<'_>) {
+    let entry = |cfa: Option<Cfa>| rule(context, row, cfa).map(|rule| Entry { rule, source: context.source });
+    let expression = match *row.cfa() {
+        _ if covered.is_empty() => return,
+        CfaRule::RegisterAndOffset { register, offset } => return emit(covered, entry(sum(register, offset))),
+        CfaRule::Expression(expression) => operations(context, expression),
+    };
+    let Some((offset, pushed_at)) = plt(&expression) else {
+        let cfa = loaded_cfa(&expression);
+        let saved_sp = Cfa { register: SP, offset: SIGNAL_SLOTS[usize::from(SP.0)] as i32, then_add: Some(0) };
+        let is_trampoline = context.is_signal && cfa == Some(saved_sp);
+        return emit(covered, if is_trampoline { Some(Entry::SIGNAL) } else { entry(cfa) });
+    };
+    let sp = gimli::Register(SP.0.into());
+    let (before, after) = (entry(sum(sp, offset)), entry(sum(sp, offset.saturating_add(8))));
+    for stub in (covered.start - covered.start % PLT_ENTRY_BYTES..covered.end).step_by(PLT_ENTRY_BYTES as usize) {
+        emit(stub.max(covered.start)..stub.saturating_add(pushed_at).min(covered.end), before);
+        emit(
+            stub.saturating_add(pushed_at).max(covered.start)..stub.saturating_add(PLT_ENTRY_BYTES).min(covered.end),
+            after,
+        );
+    }
+}
+
+fn rule(context: &RowContext, row: &Row, cfa: Option<Cfa>) -> Option<Rule> {
+    let return_rule = row.register(context.return_column);
+    if matches!(return_rule, Some(RegisterRule::Undefined)) {
+        return Some(Rule::Outermost);
+    }
+    let of = |register: Register| location(context, row.register(gimli::Register(register.0.into())));
+    let mut saved = [Location::Same; CALLEE_SAVED.len()];
+    for (location, register) in saved.iter_mut().zip(CALLEE_SAVED) {
+        *location = of(register)?;
+    }
+    let stack_pointer = match of(SP)? {
+        Location::Same | Location::Lost => Location::Is(Base::Cfa, 0),
+        location => location,
+    };
+    let return_address = location(context, return_rule)?;
+    Some(Rule::Step(Step { cfa: cfa?, return_address, stack_pointer, saved, interrupts_caller: context.is_signal }))
+}
+
+fn location(context: &RowContext, rule: Option<RegisterRule<usize>>) -> Option<Location> {
+    let based = |register: gimli::Register| Register::from_dwarf(register.0.into()).map(Base::Register);
+    let expressed = |expression| match operations(context, expression)[..] {
+        [Operation::RegisterOffset { register, offset, .. }] => Some((based(register)?, offset.try_into().ok()?)),
+        _ => None,
+    };
+    Some(match rule {
+        None | Some(RegisterRule::SameValue) => Location::Same,
+        Some(RegisterRule::Offset(offset)) => Location::At(Base::Cfa, offset.try_into().ok()?),
+        Some(RegisterRule::ValOffset(offset)) => Location::Is(Base::Cfa, offset.try_into().ok()?),
+        Some(RegisterRule::Register(register)) => based(register).map_or(Location::Lost, |base| Location::Is(base, 0)),
+        Some(RegisterRule::Expression(at)) => expressed(at).map(|(base, offset)| Location::At(base, offset))?,
+        Some(RegisterRule::ValExpression(at)) => expressed(at).map(|(base, offset)| Location::Is(base, offset))?,
+        Some(_) => Location::Lost,
+    })
+}
+
+fn sum(register: gimli::Register, offset: i64) -> Option<Cfa> {
+    Some(Cfa { register: Register::from_dwarf(register.0.into())?, offset: offset.try_into().ok()?, then_add: None })
+}
+
+/// Empty where the expression is faulty or too long to be of a known shape.
+fn operations(context: &RowContext, at: UnwindExpression<usize>) -> Vec<Operation<Bytes>> {
+    let parsed = context.expression(at).and_then(|expression| {
+        let mut operations = expression.operations(context.encoding);
+        std::iter::from_fn(|| operations.next().transpose()).take(MAX_OPERATIONS).collect()
+    });
+    parsed.unwrap_or_default()
+}
+
+/// `register + offset`, then perhaps a load and another sum: realigned stacks and hand-written assembly.
+fn loaded_cfa(expression: &[Operation<Bytes>]) -> Option<Cfa> {
+    let [Operation::RegisterOffset { register, offset, .. }, rest @ ..] = expression else { return None };
+    let then_add = match rest {
+        [] => None,
+        [Operation::Deref { size: 8, .. }] => Some(0),
+        [Operation::Deref { size: 8, .. }, Operation::PlusConstant { value }] => Some((*value).try_into().ok()?),
+        _ => return None,
+    };
+    Some(Cfa { then_add, ..sum(*register, *offset)? })
+}
+
+/// `rsp + offset + ((rip & 15) >= n ? 8 : 0)`, as the offset and n.
+fn plt(expression: &[Operation<Bytes>]) -> Option<(i64, u64)> {
+    use Operation::{And, Ge, Plus, RegisterOffset, Shl, UnsignedConstant};
+    match *expression {
+        [
+            RegisterOffset { register: sp, offset, .. },
+            RegisterOffset { register: gimli::Register(PC_COLUMN), offset: 0, .. },
+            UnsignedConstant { value: 15 },
+            And,
+            UnsignedConstant { value: pushed_at @ ..PLT_ENTRY_BYTES },
+            Ge,
+            UnsignedConstant { value: 3 },
+            Shl,
+            Plus,
+        ] if sp.0 == u16::from(SP.0) => Some((offset, pushed_at)),
+        _ => None,
+    }
+}

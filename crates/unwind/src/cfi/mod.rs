@@ -1,0 +1,186 @@
+//! DWARF call frame information: `.eh_frame` and `.debug_frame`, read through gimli.
+
+mod lower;
+mod program;
+
+use std::{cell::OnceCell, ops::Range};
+
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, Reader, UnwindContext, UnwindSection};
+pub use program::Program;
+
+use crate::{
+    Bytes, Section, Source,
+    rule::Emit,
+    search::{MAX_FUNCTIONS_PER_LOWERING, last_where},
+};
+
+type Fde = gimli::FrameDescriptionEntry<Bytes>;
+type Row = gimli::UnwindTableRow<usize>;
+
+pub(crate) struct Cfi {
+    source: Source,
+    bytes: Bytes,
+    bases: BaseAddresses,
+    header: Option<SearchTable>,
+    /// Function starts and entry offsets, sorted; made by one pass over the section where there is no header.
+    scanned: OnceCell<(Vec<(u64, usize)>, Option<gimli::Error>)>,
+    section_address: u64,
+}
+
+/// The table in `.eh_frame_hdr`, in the one encoding that linkers write: pairs of 32-bit offsets from the header.
+struct SearchTable {
+    section: Section,
+    count: usize,
+}
+
+/// Runs `$body` with `$section` as the gimli type of the section.
+macro_rules! with_section {
+    ($cfi:expr, |$section:ident| $body:expr) => {
+        if $cfi.source == Source::EhFrame {
+            let $section = EhFrame::from($cfi.bytes.clone());
+            $body
+        } else {
+            let $section = DebugFrame::from($cfi.bytes.clone());
+            $body
+        }
+    };
+}
+
+impl Cfi {
+    pub(crate) fn eh_frame(section: Section, header: Option<Section>) -> Cfi {
+        let header = header.and_then(|section| {
+            let count = section.bytes.u32_at(8)? as usize;
+            let usual = section.bytes.array_at(0)? == [1, 0x1b, 0x03, 0x3b];
+            (usual && count > 0 && 12 + 8 * count <= section.bytes.len()).then_some(SearchTable { section, count })
+        });
+        Cfi::new(Source::EhFrame, section, header)
+    }
+
+    pub(crate) fn debug_frame(bytes: Bytes) -> Cfi {
+        Cfi::new(Source::DebugFrame, Section { address: 0, bytes }, None)
+    }
+
+    fn new(source: Source, section: Section, header: Option<SearchTable>) -> Cfi {
+        let bases = BaseAddresses::default().set_eh_frame(section.address);
+        Cfi { source, bytes: section.bytes, bases, header, scanned: OnceCell::new(), section_address: section.address }
+    }
+
+    pub(crate) fn function_start(&self, address: u64) -> Option<u64> {
+        Some(self.function_at(address)?.initial_address())
+    }
+
+    /// Emits the rules of the functions that reach into `range`. A faulty function costs only itself.
+    pub(crate) fn lower(&self, range: Range<u64>, emit: Emit<'_>) -> Result<(), String> {
+        let mut context = Box::new(UnwindContext::new());
+        let mut fault = self.header.is_none().then(|| self.scan().1).flatten();
+        for index in (self.last_at_or_before(range.start)..self.count()).take(MAX_FUNCTIONS_PER_LOWERING) {
+            let Some((start, offset)) = self.indexed(index) else {
+                fault = Some(gimli::Error::Io);
+                break;
+            };
+            if start >= range.end {
+                break;
+            }
+            let lowered = self.parse(offset).and_then(|fde| {
+                with_section!(self, |section| {
+                    let mut rows = fde.rows(&section, &self.bases, &mut context)?;
+                    while let Some(row) = rows.next_row()? {
+                        let covered = row.start_address().max(range.start)..row.end_address().min(range.end);
+                        lower::row(&self.row_context(&fde), row, covered, emit);
+                    }
+                    Ok(())
+                })
+            });
+            fault = fault.or(lowered.err());
+        }
+        let name = if self.source == Source::EhFrame { ".eh_frame" } else { ".debug_frame" };
+        fault.map_or(Ok(()), |error| Err(format!("{name}: {error}")))
+    }
+
+    pub(crate) fn program(&self, address: u64) -> Option<Box<Program>> {
+        let (fde, mut context) = (self.function_at(address)?, Box::new(UnwindContext::new()));
+        let row =
+            with_section!(self, |section| fde.unwind_info_for_address(&section, &self.bases, &mut context, address));
+        Some(Box::new(Program { context: self.row_context(&fde), row: row.ok()?.clone() }))
+    }
+
+    fn row_context(&self, fde: &Fde) -> RowContext {
+        RowContext {
+            section: self.bytes.clone(),
+            source: self.source,
+            encoding: fde.cie().encoding(),
+            return_column: fde.cie().return_address_register(),
+            is_signal: fde.is_signal_trampoline(),
+        }
+    }
+
+    fn function_at(&self, address: u64) -> Option<Fde> {
+        let (_, offset) = self.indexed(self.last_at_or_before(address))?;
+        self.parse(offset).ok().filter(|fde| fde.contains(address))
+    }
+
+    fn parse(&self, offset: usize) -> gimli::Result<Fde> {
+        with_section!(self, |section| section.fde_from_offset(
+            &self.bases,
+            offset.into(),
+            UnwindSection::cie_from_offset
+        ))
+    }
+
+    fn count(&self) -> usize {
+        self.header.as_ref().map_or_else(|| self.scan().0.len(), |header| header.count)
+    }
+
+    fn indexed(&self, index: usize) -> Option<(u64, usize)> {
+        let Some(SearchTable { section, .. }) = &self.header else { return self.scan().0.get(index).copied() };
+        let field = |at| Some(section.address.wrapping_add_signed((section.bytes.u32_at(at)? as i32).into()));
+        Some((field(12 + 8 * index)?, field(16 + 8 * index)?.wrapping_sub(self.section_address) as usize))
+    }
+
+    /// The index of the last function that starts at or before `address`, or 0.
+    fn last_at_or_before(&self, address: u64) -> usize {
+        last_where(self.count(), |index| self.indexed(index).is_some_and(|(start, _)| start <= address))
+    }
+
+    fn scan(&self) -> &(Vec<(u64, usize)>, Option<gimli::Error>) {
+        self.scanned.get_or_init(|| {
+            let mut functions = Vec::new();
+            let fault = with_section!(self, |section| scan(&section, &self.bases, &mut functions)).err();
+            functions.sort_unstable();
+            (functions, fault)
+        })
+    }
+}
+
+fn scan<S: UnwindSection<Bytes>>(
+    section: &S,
+    bases: &BaseAddresses,
+    into: &mut Vec<(u64, usize)>,
+) -> gimli::Result<()> {
+    let mut entries = section.entries(bases);
+    while let Some(entry) = entries.next()? {
+        if let CieOrFde::Fde(partial) = entry {
+            let fde = partial.parse(S::cie_from_offset)?;
+            // Linkers leave the entries of discarded functions at address 0.
+            if fde.initial_address() != 0 && fde.len() != 0 {
+                into.push((fde.initial_address(), fde.offset()));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What a row needs from its section and its CIE.
+struct RowContext {
+    section: Bytes,
+    source: Source,
+    encoding: gimli::Encoding,
+    return_column: gimli::Register,
+    is_signal: bool,
+}
+
+impl RowContext {
+    fn expression(&self, at: gimli::UnwindExpression<usize>) -> gimli::Result<gimli::Expression<Bytes>> {
+        self.section.from_offset(at.offset)?.split(at.length).map(gimli::Expression)
+    }
+}

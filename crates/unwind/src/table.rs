@@ -1,0 +1,241 @@
+//! One module's rules, lowered by region of code as they are needed.
+
+use std::{ops::Range, rc::Rc};
+
+use gimli::Reader;
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Bytes, Entry, Place, Rule, RuleId, Rules, Section, Source, arch,
+    cfi::{Cfi, Program},
+    go::GoTable,
+    rule::Emit,
+    sframe::SframeTable,
+};
+
+/// A region is the code whose addresses agree above this many bits.
+pub const REGION_BITS: u32 = 16;
+const REGION_BYTES: u64 = 1 << REGION_BITS;
+/// Bounds the memory for addresses that no table covers.
+const MAX_SPOTS: usize = 1 << 16;
+
+/// Which sources a table may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Method {
+    /// Each in turn, then the code itself, then the frame pointer.
+    #[default]
+    Auto,
+    Sframe,
+    EhFrame,
+    /// Frame pointers, with tables only to recognise outermost frames and signals.
+    FramePointer,
+}
+
+impl Method {
+    /// The rule for code of which nothing is known, such as a JIT compiler's.
+    pub fn last_resort(self) -> Entry {
+        match self {
+            Method::Auto | Method::FramePointer => Entry::FRAME_POINTER,
+            Method::Sframe | Method::EhFrame => Entry::UNKNOWN,
+        }
+    }
+}
+
+/// What a table is made from. Addresses are the ELF file's own.
+#[derive(Default)]
+pub struct Sections {
+    pub sframe: Option<Section>,
+    pub eh_frame: Option<Section>,
+    pub eh_frame_hdr: Option<Section>,
+    pub debug_frame: Option<Bytes>,
+    pub go: Option<GoTable>,
+    /// The executable segments.
+    pub code: Vec<Section>,
+    pub entry_point: u64,
+}
+
+/// `rule` holds from `offset` in its region up to the next row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub offset: u16,
+    pub rule: RuleId,
+}
+
+/// The answer for one place.
+pub enum Found {
+    Entry(Entry),
+    /// DWARF expressions that no [`Rule`] can hold.
+    Program(Box<Program>),
+}
+
+pub struct Table {
+    method: Method,
+    sframe: Option<SframeTable>,
+    eh_frame: Option<Cfi>,
+    debug_frame: Option<Cfi>,
+    go: Option<GoTable>,
+    code: Vec<Section>,
+    entry_stub: Option<Range<u64>>,
+    regions: FxHashMap<u64, Rc<[Row]>>,
+    spots: FxHashMap<Place, Entry>,
+    problem: Option<String>,
+}
+
+impl Table {
+    /// A section that cannot be read is left out, and named by [`Table::problem`].
+    pub fn new(sections: Sections, method: Method) -> Table {
+        let mut problem = None;
+        let auto = matches!(method, Method::Auto | Method::FramePointer);
+        let sframe = sections.sframe.filter(|_| method != Method::EhFrame).and_then(|section| {
+            SframeTable::new(&section).map_err(|error| problem = Some(format!(".sframe: {error}"))).ok()
+        });
+        let eh_frame = sections.eh_frame.filter(|_| method != Method::Sframe);
+        Table {
+            method,
+            sframe,
+            eh_frame: eh_frame.map(|section| Cfi::eh_frame(section, sections.eh_frame_hdr)),
+            debug_frame: sections.debug_frame.filter(|_| auto).map(Cfi::debug_frame),
+            go: sections.go.filter(|_| auto),
+            entry_stub: arch::entry_point(&sections.code, sections.entry_point),
+            code: sections.code,
+            regions: FxHashMap::default(),
+            spots: FxHashMap::default(),
+            problem,
+        }
+    }
+
+    /// The first fault met in the sections so far.
+    pub fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+
+    /// The numbers of the regions that hold code.
+    pub fn region_numbers(&self) -> impl Iterator<Item = u64> {
+        self.code.iter().flat_map(|segment| {
+            let end = segment.address.saturating_add(segment.bytes.len() as u64);
+            segment.address >> REGION_BITS..end.div_ceil(REGION_BYTES)
+        })
+    }
+
+    /// The rows of a region, sorted, the first at offset 0.
+    pub fn region(&mut self, number: u64, rules: &mut Rules) -> Rc<[Row]> {
+        if let Some(rows) = self.regions.get(&number) {
+            return rows.clone();
+        }
+        let start = number << REGION_BITS;
+        let mut ids = vec![RuleId::UNCOVERED; REGION_BYTES as usize];
+        self.lower(start..start.saturating_add(REGION_BYTES), &mut |range, entry| {
+            let covered = &mut ids[(range.start - start) as usize..(range.end - start) as usize];
+            for run in covered.chunk_by_mut(|a, b| a == b) {
+                let below = Some(rules.entries()[usize::from(run[0].0)]).filter(|_| run[0] != RuleId::UNLISTED);
+                run.fill(overlay(below, entry).map_or(RuleId::UNLISTED, |entry| rules.id(entry)));
+            }
+        });
+        let mut offset = 0;
+        let row = |run: &[RuleId]| {
+            offset += run.len();
+            Row { offset: (offset - run.len()) as u16, rule: run[0] }
+        };
+        let rows: Rc<[Row]> = ids.chunk_by(|a, b| a == b).map(row).collect();
+        self.regions.insert(number, rows.clone());
+        rows
+    }
+
+    /// The rule number in the row for `address`.
+    pub fn row_rule(&mut self, address: u64, rules: &mut Rules) -> RuleId {
+        let rows = self.region(address >> REGION_BITS, rules);
+        rows[rows.partition_point(|row| row.offset <= address as u16) - 1].rule
+    }
+
+    pub fn find(&mut self, place: Place, rules: &mut Rules) -> Found {
+        match self.row_rule(place.address(), rules) {
+            RuleId::UNCOVERED => Found::Entry(self.spot(place)),
+            RuleId::UNLISTED => self.unlisted(place.address()),
+            RuleId(id) => Found::Entry(rules.entries()[usize::from(id)]),
+        }
+    }
+
+    /// Where the function around `address` starts, by its unwind entry.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        let cfi = [&self.eh_frame, &self.debug_frame].into_iter().flatten().find_map(|cfi| cfi.function_start(address));
+        cfi.or_else(|| self.sframe.as_ref()?.function_start(address))
+            .or_else(|| Some(self.go.as_ref()?.function_at(address)?.start))
+    }
+
+    /// How many rows are kept.
+    pub fn cached_rows(&self) -> usize {
+        self.regions.values().map(|rows| rows.len()).sum()
+    }
+
+    /// Frees the lowered regions; they are made again when needed.
+    pub fn forget_regions(&mut self) {
+        self.regions = FxHashMap::default();
+    }
+
+    /// Emits the rules that lie in `range`, cut to it, the least preferred source first.
+    fn lower(&mut self, range: Range<u64>, emit: Emit<'_>) {
+        let frame_pointers = self.method == Method::FramePointer;
+        let mut clipped = |covered: Range<u64>, entry: Option<Entry>| {
+            let covered = covered.start.max(range.start)..covered.end.min(range.end);
+            let is_boundary = entry.is_some_and(|entry| matches!(entry.rule, Rule::Outermost | Rule::Signal));
+            if !covered.is_empty() {
+                emit(covered, if frame_pointers && !is_boundary { Some(Entry::FRAME_POINTER) } else { entry });
+            }
+        };
+        let mut faults = Vec::new();
+        for cfi in [&mut self.debug_frame, &mut self.eh_frame].into_iter().flatten() {
+            faults.extend(cfi.lower(range.clone(), &mut clipped).err());
+        }
+        // Above Go's own .debug_frame, which knows nothing of outermost frames or stack switches.
+        if let Some(go) = &self.go {
+            faults.extend(go.lower(range.clone(), &mut clipped).err());
+        }
+        if let Some(sframe) = &self.sframe {
+            faults.extend(sframe.lower(range.clone(), &mut clipped).err().map(|error| format!(".sframe: {error}")));
+        }
+        self.problem = self.problem.take().or(faults.into_iter().next());
+    }
+
+    fn unlisted(&mut self, address: u64) -> Found {
+        let mut found = Some(Entry::UNKNOWN);
+        self.lower(address..address.saturating_add(1), &mut |_, entry| found = overlay(found, entry));
+        let program = || [&self.eh_frame, &self.debug_frame].into_iter().flatten().find_map(|cfi| cfi.program(address));
+        found.map(Found::Entry).or_else(|| program().map(Found::Program)).unwrap_or(Found::Entry(Entry::UNKNOWN))
+    }
+
+    /// The rule for a place that no table covers.
+    fn spot(&mut self, place: Place) -> Entry {
+        if let Some(&entry) = self.spots.get(&place) {
+            return entry;
+        }
+        let inferred = |rule| Entry { rule, source: Source::Code };
+        let starts_function = || !place.interrupted && self.function_start(place.pc) == Some(place.pc);
+        let entry = if arch::is_signal_trampoline(&self.code, place) {
+            Entry::SIGNAL
+        } else if self.entry_stub.as_ref().is_some_and(|stub| stub.contains(&place.address())) {
+            inferred(Rule::Outermost)
+        } else if starts_function() && arch::is_planted_return(&self.code, place.pc) {
+            inferred(Rule::Planted)
+        } else {
+            let simulated = (self.method == Method::Auto).then(|| arch::simulate_return(&self.code, place));
+            simulated.flatten().map_or(self.method.last_resort(), inferred)
+        };
+        if self.spots.len() == MAX_SPOTS {
+            self.spots.clear();
+        }
+        self.spots.insert(place, entry);
+        entry
+    }
+}
+
+/// The rule where a preferred source speaks over another. SFrame says less than DWARF: it has no rules for rbx and
+/// r12 to r15, and before version 3 none for outermost frames, signals and expressions. What it leaves out is kept.
+fn overlay(below: Option<Entry>, above: Option<Entry>) -> Option<Entry> {
+    let Some(Entry { rule: Rule::Step(mut step), source: Source::Sframe }) = above else { return above };
+    match below?.rule {
+        Rule::Outermost | Rule::Signal | Rule::FramePointer { .. } => return below,
+        Rule::Step(fuller) if fuller.cfa == step.cfa => step.saved[1..].copy_from_slice(&fuller.saved[1..]),
+        _ => {}
+    }
+    Some(Entry { rule: Rule::Step(step), source: Source::Sframe })
+}

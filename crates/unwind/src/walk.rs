@@ -1,0 +1,186 @@
+//! The Rust walker. `walk.h` in the capture crate is its twin in the kernel: change both or neither.
+
+use crate::{
+    Base, Found, Location, Rule, Source, Step,
+    arch::{self, CALLEE_SAVED, FP, RED_ZONE, Register, Registers, SIGNAL_PC_SLOT, SIGNAL_SLOTS, SP},
+};
+
+/// The depth at which a walk gives up.
+pub const MAX_FRAMES: usize = 2048;
+/// How far above the stack pointer a frame pointer is believed.
+const MAX_FRAME_POINTER_REACH: u64 = 8 << 20;
+
+/// The stopped thread's memory.
+pub trait Memory {
+    fn word(&self, address: u64) -> Option<u64>;
+}
+
+/// The stopped thread's code.
+pub trait Code {
+    /// `None` where no code is mapped.
+    fn rule(&mut self, place: Place) -> Option<Found>;
+}
+
+/// An instruction that was about to run, or a return address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub pc: u64,
+    pub interrupted: bool,
+}
+
+impl Place {
+    /// The address to look up. A return address may lie past its function's end, so it steps back into the call.
+    pub fn address(self) -> u64 {
+        self.pc.wrapping_sub(u64::from(!self.interrupted))
+    }
+}
+
+/// A frame that has been found and not yet stepped out of.
+#[derive(Clone, Copy, Debug)]
+pub struct Cursor {
+    pub place: Place,
+    pub registers: Registers,
+    pub found_by: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// Within the instruction that was running or calling, so fit for looking up a name.
+    pub address: u64,
+    pub found_by: Source,
+}
+
+/// Why a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Root,
+    NoUnwindInfo,
+    /// The stack could not be read.
+    Unreadable,
+    /// A rule needs a register that an earlier one did not restore.
+    RegisterLost,
+    /// The rules led to something that is no caller: an address outside all code, or a frame below its callee.
+    BadFrame,
+    TooDeep,
+}
+
+/// Frames, innermost first, and why there are no more.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Walk {
+    pub frames: Vec<Frame>,
+    pub stop: Stop,
+}
+
+/// Walks on from `cursor`, whose callees are `frames`.
+pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, memory: &impl Memory) -> Walk {
+    let stop = loop {
+        if frames.len() >= MAX_FRAMES {
+            break Stop::TooDeep;
+        }
+        let Some(found) = code.rule(cursor.place) else {
+            if cursor.found_by.is_guess() {
+                break Stop::NoUnwindInfo;
+            }
+            break Stop::BadFrame;
+        };
+        let never_called = matches!(&found, Found::Entry(entry) if matches!(entry.rule, Rule::Signal | Rule::Planted));
+        let address = if never_called { cursor.place.pc } else { cursor.place.address() };
+        frames.push(Frame { address, found_by: cursor.found_by });
+        match step(&cursor, &found, memory) {
+            Ok(caller) => cursor = caller,
+            Err(stop) => break stop,
+        }
+    };
+    Walk { frames, stop }
+}
+
+fn step(cursor: &Cursor, found: &Found, memory: &impl Memory) -> Result<Cursor, Stop> {
+    let entry = match found {
+        Found::Entry(entry) => entry,
+        Found::Program(program) => return program.run(cursor, memory),
+    };
+    let sp = cursor.registers.get(SP).ok_or(Stop::RegisterLost)?;
+    let (place, registers) = match &entry.rule {
+        Rule::Unknown => Err(Stop::NoUnwindInfo),
+        Rule::Outermost | Rule::Planted => Err(Stop::Root),
+        Rule::Signal => leave_signal(sp, memory),
+        Rule::FramePointer { another_stack } => follow_frame_pointer(cursor, sp, *another_stack, memory),
+        Rule::Step(step) => apply(step, &cursor.registers, sp, memory),
+    }?;
+    Ok(Cursor { place, registers, found_by: entry.source })
+}
+
+fn leave_signal(sp: u64, memory: &impl Memory) -> Result<(Place, Registers), Stop> {
+    let pc = memory.word(sp.wrapping_add(SIGNAL_PC_SLOT)).ok_or(Stop::Unreadable)?;
+    let mut registers = Registers::default();
+    for (number, slot) in (0..).zip(SIGNAL_SLOTS) {
+        registers.set(Register(number), memory.word(sp.wrapping_add(slot)));
+    }
+    Ok((Place { pc, interrupted: true }, registers))
+}
+
+fn follow_frame_pointer(
+    cursor: &Cursor,
+    sp: u64,
+    another_stack: bool,
+    memory: &impl Memory,
+) -> Result<(Place, Registers), Stop> {
+    let Place { pc, interrupted } = cursor.place;
+    if let Some(step) = interrupted.then(|| memory.word(pc)).flatten().and_then(arch::frameless_step) {
+        return apply(&step, &cursor.registers, sp, memory);
+    }
+    let plausible = |fp: &u64| {
+        *fp != 0 && fp.is_multiple_of(8) && (another_stack || fp.wrapping_sub(sp) <= MAX_FRAME_POINTER_REACH)
+    };
+    cursor.registers.get(FP).filter(plausible).ok_or(Stop::NoUnwindInfo)?;
+    apply(&Step::frame_pointer(), &cursor.registers, sp, memory)
+}
+
+fn apply(step: &Step, callee: &Registers, sp: u64, memory: &impl Memory) -> Result<(Place, Registers), Stop> {
+    let register = |register| callee.get(register).ok_or(Stop::RegisterLost);
+    let load = |address| memory.word(address).ok_or(Stop::Unreadable);
+
+    let mut cfa = register(step.cfa.register)?.wrapping_add_signed(step.cfa.offset.into());
+    if let Some(addend) = step.cfa.then_add {
+        cfa = load(cfa)?.wrapping_add_signed(addend.into());
+    }
+    let sum = |base, offset: i16| {
+        Ok(match base {
+            Base::Cfa => cfa,
+            Base::Register(base) => register(base)?,
+        }
+        .wrapping_add_signed(offset.into()))
+    };
+    let value = |location| match location {
+        Location::Same | Location::Lost => Err(Stop::RegisterLost),
+        Location::At(base, offset) => load(sum(base, offset)?),
+        Location::Is(base, offset) => sum(base, offset),
+    };
+
+    let (pc, caller_sp) = (value(step.return_address)?, value(step.stack_pointer)?);
+    let return_address_is_on_stack = matches!(step.return_address, Location::At(Base::Cfa, _));
+    if caller_sp == sp && return_address_is_on_stack {
+        return Err(Stop::BadFrame);
+    }
+
+    let mut caller = Registers::default();
+    caller.set(SP, Some(caller_sp));
+    for (saved, location) in CALLEE_SAVED.into_iter().zip(step.saved) {
+        let restored = match location {
+            Location::Same => callee.get(saved),
+            // Compilers leave a rule in force after the `pop` that undoes it. Such a slot is below the stack, or was
+            // found through the caller's own frame pointer; the red zone still holds the right value if it is readable.
+            Location::At(base, offset) => sum(base, offset).ok().and_then(|slot| {
+                let below = if step.cfa.register == SP { sp.saturating_sub(slot) } else { 0 };
+                let outside = base == Base::Register(FP) && !(sp.wrapping_sub(RED_ZONE)..cfa).contains(&slot);
+                if below > RED_ZONE || outside {
+                    return callee.get(saved);
+                }
+                memory.word(slot).or_else(|| callee.get(saved).filter(|_| below > 0))
+            }),
+            _ => value(location).ok(),
+        };
+        caller.set(saved, restored);
+    }
+    Ok((Place { pc, interrupted: step.interrupts_caller }, caller))
+}
