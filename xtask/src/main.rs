@@ -1,1 +1,24 @@
-fn main() {}
+//! Chores, the same on a laptop as in CI: `cargo xtask --help`.
+
+mod bpf;
+
+use std::path::Path;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Task {
+    /// Rebuild the checked-in BPF object from its C (needs clang-19 and llvm-19)
+    Bpf {
+        /// Fail if the object is stale, and leave it as it is
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    match Task::parse() {
+        Task::Bpf { check } => bpf::build(&root, check),
+    }
+}

@@ -1,1 +1,47 @@
-fn main() {}
+//! The `dawdle` command: arguments, wiring and terminal output.
+
+mod args;
+mod export;
+mod files;
+mod name;
+mod record;
+mod report;
+mod sframe;
+mod stats;
+mod terminal;
+mod units;
+
+use std::{io, process::ExitCode};
+
+use args::{Arguments, Command};
+use clap::Parser;
+
+fn main() -> ExitCode {
+    // `record` passes its command's status on, so its own failures need one that commands do not use.
+    let is_record = std::env::args_os().nth(1).is_some_and(|command| command == "record");
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            _ = error.print();
+            return if is_record && error.use_stderr() { record::OWN_FAILURE } else { error.exit_code() as u8 }.into();
+        }
+    };
+    let succeeded = |()| 0;
+    let outcome = match arguments.command {
+        Command::Record(arguments) => record::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments).map(succeeded),
+        Command::Export(arguments) => export::run(&arguments).map(succeeded),
+        Command::Stats(arguments) => stats::run(&arguments).map(succeeded),
+        Command::Name(arguments) => name::run(&arguments).map(succeeded),
+        Command::Sframe(arguments) => sframe::run(&arguments).map(succeeded),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        if !is_record
+            && error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return 0;
+        }
+        terminal::error(&error);
+        if is_record { record::OWN_FAILURE } else { 1 }
+    }))
+}

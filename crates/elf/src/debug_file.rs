@@ -32,7 +32,22 @@ pub struct DebugSearch {
 
 impl DebugSearch {
     /// The debug file of the file at `origin`. Without `file`, it is known only by its build id.
-    pub fn find(&self, build_id: &[u8], file: Option<&Arc<ElfFile>>, origin: &Origin) -> Option<Arc<ElfFile>> {
+    pub(crate) fn find(&self, build_id: &[u8], file: Option<&Arc<ElfFile>>, origin: &Origin) -> Option<Arc<ElfFile>> {
+        self.find_where(build_id, file, origin, |_| true)
+    }
+
+    /// The debug file, if it has a `.debug_frame`. Others are passed over before the cost of their checksum.
+    pub fn find_with_frames(&self, file: &Arc<ElfFile>, origin: &Origin) -> Option<Arc<ElfFile>> {
+        self.find_where(file.build_id(), Some(file), origin, |debug| debug.header(".debug_frame").is_some())
+    }
+
+    fn find_where(
+        &self,
+        build_id: &[u8],
+        file: Option<&Arc<ElfFile>>,
+        origin: &Origin,
+        wanted: fn(&Arc<ElfFile>) -> bool,
+    ) -> Option<Arc<ElfFile>> {
         let link = file.and_then(debug_link);
         let name = origin.path.file_name().unwrap_or_default();
         let mut names = vec![Path::new(name).with_added_extension("debug")];
@@ -53,7 +68,14 @@ impl DebugSearch {
             Some((_, checksum)) => debug.crc32() == Some(*checksum),
             None => false,
         };
-        self.by_build_id(build_id, &origin.root).or_else(|| by_name.filter_map(parse).find(matches))
+        self.by_build_id(build_id, &origin.root)
+            .filter(wanted)
+            .or_else(|| by_name.filter_map(parse).filter(wanted).find(matches))
+    }
+
+    /// Whether a debug file for this build id is on this machine.
+    pub fn has(&self, build_id: &[u8]) -> bool {
+        Root::own().is_ok_and(|root| self.by_build_id(build_id, &root).is_some())
     }
 
     /// The file into which `dwz` moved what `debug` shares with others.

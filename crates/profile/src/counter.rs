@@ -19,6 +19,8 @@ pub const KERNEL_BYTES: &str = "overhead.kernel_bytes";
 pub const LOST: &str = "lost.";
 /// The group of frames found, by source.
 pub const FRAMES: &str = "frames.";
+/// The group of walks that were made twice: `compared` and `different`.
+pub const WALKER_CHECK: &str = "walker_check.";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counters(pub(crate) BTreeMap<String, u64>);

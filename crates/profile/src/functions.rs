@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, FrameId, ModuleKind, Profile, StackId};
+use crate::{Frame, FrameId, ModuleKind, Profile};
 
 /// Equal for equal names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,17 +14,16 @@ impl FunctionId {
     }
 }
 
-pub struct Functions<'a> {
-    profile: &'a Profile,
+pub struct Functions {
     names: Vec<String>,
     /// Every frame's functions, outermost first, end to end.
     of_frames: Vec<FunctionId>,
     frame_starts: Vec<usize>,
 }
 
-impl<'a> Functions<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
-        let mut functions = Functions { profile, names: Vec::new(), of_frames: Vec::new(), frame_starts: vec![0] };
+impl Functions {
+    pub fn new(profile: &Profile) -> Self {
+        let mut functions = Functions { names: Vec::new(), of_frames: Vec::new(), frame_starts: vec![0] };
         let mut ids = FxHashMap::<String, FunctionId>::default();
         for frame in &profile.frames {
             let label = frame.names.is_empty().then(|| label(profile, frame));
@@ -54,18 +53,6 @@ impl<'a> Functions<'a> {
     /// Outermost first; never empty.
     pub fn of_frame(&self, frame: FrameId) -> &[FunctionId] {
         &self.of_frames[self.frame_starts[frame.index()]..self.frame_starts[frame.index() + 1]]
-    }
-
-    /// Innermost first, with inlined functions expanded.
-    pub fn of_stack(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
-        self.profile.stack(stack).flat_map(|frame| self.of_frame(frame).iter().rev().copied())
-    }
-
-    /// The names of a stack, root first.
-    pub fn names_of(&self, stack: StackId) -> Vec<&str> {
-        let mut names: Vec<&str> = self.of_stack(stack).map(|id| self.name(id)).collect();
-        names.reverse();
-        names
     }
 }
 

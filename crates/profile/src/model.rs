@@ -107,6 +107,11 @@ impl UserStack {
     pub fn empty(end: End) -> UserStack {
         UserStack { frames: StackId::default(), end, inferred: false }
     }
+
+    /// The thread never runs in user mode, so all its frames are in its kernel stack.
+    pub fn is_of_kernel_thread(self) -> bool {
+        self == UserStack::empty(End::Root)
+    }
 }
 
 /// A sample or a wait.

@@ -37,6 +37,10 @@ impl Source {
         Source::FramePointer,
     ];
 
+    pub fn word(self) -> &'static str {
+        ["registers", "sframe", "eh_frame", "debug_frame", "gopclntab", "signal", "code", "fp"][self as usize]
+    }
+
     pub fn is_guess(self) -> bool {
         matches!(self, Source::Code | Source::FramePointer)
     }

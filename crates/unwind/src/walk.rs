@@ -72,7 +72,7 @@ pub struct Walk {
 }
 
 /// Walks on from `cursor`, whose callees are `frames`.
-pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, memory: &impl Memory) -> Walk {
+pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, memory: &dyn Memory) -> Walk {
     let stop = loop {
         if frames.len() >= MAX_FRAMES {
             break Stop::TooDeep;
@@ -94,7 +94,7 @@ pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, me
     Walk { frames, stop }
 }
 
-fn step(cursor: &Cursor, found: &Found, memory: &impl Memory) -> Result<Cursor, Stop> {
+fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, Stop> {
     let entry = match found {
         Found::Entry(entry) => entry,
         Found::Program(program) => return program.run(cursor, memory),
@@ -110,7 +110,7 @@ fn step(cursor: &Cursor, found: &Found, memory: &impl Memory) -> Result<Cursor, 
     Ok(Cursor { place, registers, found_by: entry.source })
 }
 
-fn leave_signal(sp: u64, memory: &impl Memory) -> Result<(Place, Registers), Stop> {
+fn leave_signal(sp: u64, memory: &dyn Memory) -> Result<(Place, Registers), Stop> {
     let pc = memory.word(sp.wrapping_add(SIGNAL_PC_SLOT)).ok_or(Stop::Unreadable)?;
     let mut registers = Registers::default();
     for (number, slot) in (0..).zip(SIGNAL_SLOTS) {
@@ -123,7 +123,7 @@ fn follow_frame_pointer(
     cursor: &Cursor,
     sp: u64,
     another_stack: bool,
-    memory: &impl Memory,
+    memory: &dyn Memory,
 ) -> Result<(Place, Registers), Stop> {
     let Place { pc, interrupted } = cursor.place;
     if let Some(step) = interrupted.then(|| memory.word(pc)).flatten().and_then(arch::frameless_step) {
@@ -136,7 +136,7 @@ fn follow_frame_pointer(
     apply(&Step::frame_pointer(), &cursor.registers, sp, memory)
 }
 
-fn apply(step: &Step, callee: &Registers, sp: u64, memory: &impl Memory) -> Result<(Place, Registers), Stop> {
+fn apply(step: &Step, callee: &Registers, sp: u64, memory: &dyn Memory) -> Result<(Place, Registers), Stop> {
     let register = |register| callee.get(register).ok_or(Stop::RegisterLost);
     let load = |address| memory.word(address).ok_or(Stop::Unreadable);
 

@@ -71,7 +71,7 @@ impl Step {
     }
 
     /// The frame that `push %rbp; mov %rsp,%rbp` makes.
-    pub(crate) fn frame_pointer() -> Step {
+    pub fn frame_pointer() -> Step {
         Step::called(FP, 16, Location::At(Base::Cfa, -16))
     }
 }

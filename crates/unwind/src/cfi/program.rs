@@ -17,7 +17,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub(crate) fn run(&self, callee: &Cursor, memory: &impl Memory) -> Result<Cursor, Stop> {
+    pub(crate) fn run(&self, callee: &Cursor, memory: &dyn Memory) -> Result<Cursor, Stop> {
         let cfa = match *self.row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => read(callee, register)?.wrapping_add_signed(offset),
             CfaRule::Expression(expression) => self.evaluate(expression, None, callee, memory)?,
@@ -46,7 +46,7 @@ impl Program {
         at: UnwindExpression<usize>,
         cfa: Option<u64>,
         callee: &Cursor,
-        memory: &impl Memory,
+        memory: &dyn Memory,
     ) -> Result<u64, Stop> {
         let faulty = |_| Stop::NoUnwindInfo;
         let mut evaluation = self.context.expression(at).map_err(faulty)?.evaluation(self.context.encoding);

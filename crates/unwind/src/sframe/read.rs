@@ -128,7 +128,18 @@ impl Table {
         Ok(self.entry(number)?.0)
     }
 
-    pub fn function(&self, number: usize) -> Result<Function, Error> {
+    /// In the order of the index. Functions that claim more rows than there are bytes for are an error.
+    pub fn functions(&self) -> impl Iterator<Item = Result<Function, Error>> {
+        let mut room = self.rows.len();
+        (0..self.function_count).map(move |number| {
+            let function = self.function(number)?;
+            room =
+                room.checked_sub(function.row_count as usize).ok_or(Error::Invalid("a function's number of rows"))?;
+            Ok(function)
+        })
+    }
+
+    pub(super) fn function(&self, number: usize) -> Result<Function, Error> {
         let (start, mut entry) = self.entry(number)?;
         let (size, mut rows_offset) = (entry.size()? as u32, entry.size()?);
         let (row_count, info, kind, repeat) = match self.version {

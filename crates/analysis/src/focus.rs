@@ -1,0 +1,103 @@
+//! The frames of a stack that matter to someone reading one line about it.
+
+use dawdle_profile::{End, FunctionId, ModuleKind, StackId, UserStack};
+
+use crate::View;
+
+/// Their functions say what was asked for, and their callers say why.
+const SYSTEM_LIBRARIES: [&str; 10] =
+    ["libc.so", "libc-", "ld-", "libpthread", "libm.so", "libstdc++", "libc++", "libgcc_s", "librt", "[vdso]"];
+const RUNTIME_PREFIXES: [&str; 12] = [
+    "std::",
+    "core::",
+    "alloc::",
+    "__gnu_cxx::",
+    "__rust",
+    "runtime.",
+    "syscall.",
+    "internal/",
+    "__libc_",
+    "__GI_",
+    "_dl_",
+    "__lll_",
+];
+const START_UP: [&str; 6] = ["_start", "start_thread", "clone", "clone3", "__clone", "__clone3"];
+
+/// One step of a focused stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Label {
+    Function(FunctionId),
+    /// Stands for the callers of a stack that was cut.
+    Cut(End),
+    /// Stands for the kernel's frames.
+    Kernel,
+    PageFault,
+}
+
+impl Label {
+    pub fn text(self, view: &View) -> String {
+        match self {
+            Label::Function(id) => view.functions.name(id).into(),
+            Label::Cut(end) => end.marker().unwrap_or_default(),
+            Label::Kernel => "[kernel]".into(),
+            Label::PageFault => "[page fault]".into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    function: FunctionId,
+    is_library: bool,
+    is_named: bool,
+}
+
+/// Root first.
+fn steps(view: &View, stack: StackId) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for id in view.profile.stack(stack) {
+        let frame = view.profile.frame(id);
+        let module = view.profile.module(frame.module);
+        let in_library =
+            module.kind == ModuleKind::Elf && SYSTEM_LIBRARIES.iter().any(|name| module.file_name().starts_with(name));
+        steps.extend(view.functions.of_frame(id).iter().rev().map(|&function| {
+            let name = view.functions.name(function).trim_start_matches(['<', '&']);
+            let in_runtime = RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || START_UP.contains(&name);
+            Step { function, is_library: in_library || in_runtime, is_named: !frame.names.is_empty() }
+        }));
+    }
+    steps.reverse();
+    steps
+}
+
+/// How many frames are the program's own, and not a system library's or its language's.
+pub(crate) fn own_depth(view: &View, stack: StackId) -> usize {
+    steps(view, stack).iter().filter(|step| !step.is_library).count()
+}
+
+/// Root first: the program's own functions, and the library function that the last of them called. Left out are the
+/// frames that start a thread, library internals, callers without a name, and repeats.
+pub(crate) fn focus(view: &View, stack: UserStack, kernel_stack: StackId) -> Vec<Label> {
+    let mut labels = Vec::from_iter((stack.end != End::Root).then_some(Label::Cut(stack.end)));
+    let is_kernel_thread = stack.is_of_kernel_thread();
+    let all = steps(view, if is_kernel_thread { kernel_stack } else { stack.frames });
+    let shown: Vec<Step> = match all.iter().rposition(|step| !step.is_library) {
+        Some(last_own) => {
+            let callers = all[..last_own].iter().filter(|step| !step.is_library);
+            // Without any names, addresses are all there is to go by.
+            let has_names = all.iter().any(|step| step.is_named && !step.is_library);
+            let called = all[last_own + 1..].iter().find(|step| step.is_named).or(all.get(last_own + 1));
+            let is_glue = called.is_some() && has_names && !all[last_own].is_named;
+            let innermost = Some(&all[last_own]).filter(|_| !is_glue);
+            callers.filter(|step| step.is_named || !has_names).chain(innermost).chain(called).copied().collect()
+        }
+        None => all,
+    };
+    labels.extend(shown.iter().map(|step| Label::Function(step.function)));
+    labels.dedup();
+    if !is_kernel_thread && kernel_stack != StackId::default() {
+        let faulted = view.functions_of(kernel_stack).any(|id| view.functions.name(id).ends_with("exc_page_fault"));
+        labels.push(if faulted { Label::PageFault } else { Label::Kernel });
+    }
+    labels
+}

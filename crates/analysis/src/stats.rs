@@ -1,0 +1,132 @@
+//! How far a profile can be trusted, and what it cost.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use dawdle_profile::{End, ModuleId, ModuleKind, Profile, StackId, counter};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct Stats {
+    pub samples: u64,
+    pub waits: u64,
+    pub lost: BTreeMap<String, u64>,
+    pub unwinds: u64,
+    pub unwinds_finished_in_recorder: u64,
+    /// By `end` word.
+    pub stacks: BTreeMap<&'static str, u64>,
+    /// Stacks with a caller that was found by frame pointer or by reading machine code.
+    pub inferred_stacks: u64,
+    pub frames: BTreeMap<String, u64>,
+    pub named_share: f64,
+    pub deferred: Deferred,
+    pub overhead: Overhead,
+    /// The most frames first.
+    pub unnamed: Vec<Unnamed>,
+    pub problems: Vec<Problem>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub walker_check: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Deferred {
+    pub stitched: u64,
+    pub orphaned: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Overhead {
+    pub kernel_ns: u64,
+    pub recorder_ns: u64,
+    pub recorder_peak_bytes: u64,
+    pub kernel_bytes: u64,
+}
+
+/// A module that has frames without a name, and what would name them.
+#[derive(Debug, Serialize)]
+pub struct Unnamed {
+    pub path: String,
+    pub kind: &'static str,
+    pub build_id: Option<String>,
+    pub debug_package: Option<String>,
+    /// Of all user frames.
+    pub share: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    pub path: String,
+    pub problem: String,
+}
+
+impl Stats {
+    pub fn events(&self) -> u64 {
+        self.samples + self.waits
+    }
+
+    pub fn whole(&self) -> u64 {
+        self.stacks.get(End::Root.word()).copied().unwrap_or(0)
+    }
+}
+
+pub fn stats(profile: &Profile) -> Stats {
+    let (mut stacks, mut uses) = (BTreeMap::new(), FxHashMap::<StackId, u64>::default());
+    for event in &profile.events {
+        *stacks.entry(event.stack.end.word()).or_default() += 1;
+        *uses.entry(event.stack.frames).or_default() += 1;
+    }
+    let (mut all_frames, mut nameless) = (0, BTreeMap::<ModuleId, u64>::new());
+    for (stack, count) in uses {
+        for frame in profile.stack(stack).map(|id| profile.frame(id)) {
+            all_frames += count;
+            if frame.names.is_empty() {
+                *nameless.entry(frame.module).or_default() += count;
+            }
+        }
+    }
+    let share = |frames: u64| frames as f64 / all_frames.max(1) as f64;
+    let counters = &profile.counters;
+    let group = |name| counters.group(name).map(|(name, count)| (name.into(), count)).collect();
+    let waits = profile.events.iter().filter(|event| event.wait().is_some()).count() as u64;
+    let problem = |module: &dawdle_profile::Module| {
+        Some(Problem { path: module.path.clone(), problem: module.notes.problem.clone()? })
+    };
+    Stats {
+        samples: profile.events.len() as u64 - waits,
+        waits,
+        lost: group(counter::LOST),
+        unwinds: counters.get(counter::UNWINDS),
+        unwinds_finished_in_recorder: counters.get(counter::UNWINDS_FINISHED_IN_RECORDER),
+        stacks,
+        inferred_stacks: profile.events.iter().filter(|event| event.stack.inferred).count() as u64,
+        frames: group(counter::FRAMES),
+        named_share: 1.0 - share(nameless.values().sum()),
+        deferred: Deferred { stitched: counters.get(counter::STITCHED), orphaned: counters.get(counter::ORPHANED) },
+        overhead: Overhead {
+            kernel_ns: counters.get(counter::KERNEL_NS),
+            recorder_ns: counters.get(counter::RECORDER_NS),
+            recorder_peak_bytes: counters.get(counter::RECORDER_PEAK_BYTES),
+            kernel_bytes: counters.get(counter::KERNEL_BYTES),
+        },
+        unnamed: unnamed(profile, nameless, share),
+        problems: profile.modules().filter_map(|(_, module)| problem(module)).collect(),
+        walker_check: group(counter::WALKER_CHECK),
+    }
+}
+
+fn unnamed(profile: &Profile, nameless: BTreeMap<ModuleId, u64>, share: impl Fn(u64) -> f64) -> Vec<Unnamed> {
+    let mut nameless = Vec::from_iter(nameless);
+    nameless.sort_by_key(|&(_, count)| Reverse(count));
+    let describe = |(id, count)| {
+        let module = profile.module(id);
+        let has_build_id = module.kind == ModuleKind::Elf && !module.build_id.is_empty();
+        Unnamed {
+            path: module.path.clone(),
+            kind: module.kind.word(),
+            build_id: has_build_id.then(|| module.build_id.iter().map(|byte| format!("{byte:02x}")).collect()),
+            debug_package: module.notes.debug_package.clone(),
+            share: share(count),
+        }
+    };
+    nameless.into_iter().map(describe).collect()
+}

@@ -1,0 +1,104 @@
+//! A profile with its filters applied, and how each event's time is classed.
+
+use dawdle_profile::{Event, FunctionId, Functions, Profile, StackId};
+use serde::Serialize;
+
+use crate::{Filter, idle::Idle};
+
+pub struct View {
+    pub profile: Profile,
+    pub functions: Functions,
+    idle: Idle,
+}
+
+/// What a thread was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Doing {
+    Running,
+    /// Runnable, without a CPU.
+    Queued,
+    Blocked,
+    /// Blocked for want of work.
+    Idle,
+}
+
+/// Nanoseconds of thread time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Times {
+    pub running_ns: u64,
+    pub queued_ns: u64,
+    pub blocked_ns: u64,
+    pub idle_ns: u64,
+}
+
+impl Times {
+    pub fn add(&mut self, doing: Doing, ns: u64) {
+        let total = match doing {
+            Doing::Running => &mut self.running_ns,
+            Doing::Queued => &mut self.queued_ns,
+            Doing::Blocked => &mut self.blocked_ns,
+            Doing::Idle => &mut self.idle_ns,
+        };
+        *total = total.saturating_add(ns);
+    }
+
+    pub fn merge(&mut self, other: &Times) {
+        self.add(Doing::Running, other.running_ns);
+        self.add(Doing::Queued, other.queued_ns);
+        self.add(Doing::Blocked, other.blocked_ns);
+        self.add(Doing::Idle, other.idle_ns);
+    }
+
+    /// All but the idle time.
+    pub fn busy_ns(&self) -> u64 {
+        self.running_ns.saturating_add(self.queued_ns).saturating_add(self.blocked_ns)
+    }
+}
+
+impl View {
+    pub fn new(profile: Profile, filter: &Filter) -> View {
+        let mut view = View { functions: Functions::new(&profile), profile, idle: Idle::default() };
+        // From all events, so that a filter does not change which waits are idle.
+        view.idle = Idle::find(&view);
+        filter.apply(&mut view);
+        view
+    }
+
+    pub fn events(&self) -> &[Event] {
+        &self.profile.events
+    }
+
+    pub fn is_idle(&self, event: &Event) -> bool {
+        self.idle.contains(&self.profile, event)
+    }
+
+    /// The event's weight by what the thread was doing: a wait ends with its time in the run queue.
+    pub fn parts(&self, event: &Event) -> impl Iterator<Item = (Doing, u64)> + use<> {
+        let parts = match event.wait() {
+            None => [(Doing::Running, event.weight_ns), (Doing::Queued, 0)],
+            Some(wait) => {
+                let queued = scale(event.weight_ns, wait.queued_ns.unwrap_or(0), wait.duration_ns);
+                let blocked = if self.is_idle(event) { Doing::Idle } else { Doing::Blocked };
+                [(blocked, event.weight_ns - queued), (Doing::Queued, queued)]
+            }
+        };
+        parts.into_iter().filter(|&(_, ns)| ns > 0)
+    }
+
+    /// Innermost first, with inlined functions expanded.
+    pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
+        self.profile.stack(stack).flat_map(|frame| self.functions.of_frame(frame).iter().rev().copied())
+    }
+
+    /// Root first.
+    pub fn names_of(&self, stack: StackId) -> Vec<&str> {
+        let mut names: Vec<&str> = self.functions_of(stack).map(|id| self.functions.name(id)).collect();
+        names.reverse();
+        names
+    }
+}
+
+/// `amount` times `part` over `whole`.
+pub(crate) fn scale(amount: u64, part: u64, whole: u64) -> u64 {
+    (u128::from(amount) * u128::from(part) / u128::from(whole.max(1))) as u64
+}

@@ -1,0 +1,311 @@
+//! Routing raw events to the parts that make a profile of them.
+
+use std::{
+    collections::hash_map::Entry,
+    io::{self, Write},
+    ops::Range,
+};
+
+use dawdle_elf::DebugSearch;
+use dawdle_perf::SideBand;
+use dawdle_profile::{Counters, End, Event, Info, Kind, ThreadId, UserStack, Waker, WakerKind, Writer, counter};
+use dawdle_unwind::{Memory, Method, Source};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Mirror, PendingSymbols, RawEvent, RawKind, RawStack, RawWait, Rest, Task, Watch,
+    frames::Frames,
+    kernel_stacks::KernelStacks,
+    modules::Modules,
+    naming::Naming,
+    processes::Processes,
+    threads::Threads,
+    unwinder::{Scene, Unwinder},
+    waits::{self, Measured},
+    walker_check::WalkerCheck,
+};
+
+/// A waker or a parting stack that nothing has asked for in this long is dropped.
+const PATIENCE_NS: u64 = 30_000_000_000;
+
+pub struct Options {
+    pub method: Method,
+    pub search: DebugSearch,
+    pub watch: Watch,
+    pub kernel_symbols: PendingSymbols,
+}
+
+/// Totals so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub samples: u64,
+    pub waits: u64,
+    /// Samples and waits whose stack did not reach the root.
+    pub cut: u64,
+    pub file_bytes: u64,
+}
+
+/// A wait that is in the file before its end.
+struct Opened {
+    out_time: u64,
+    thread: ThreadId,
+    is_cut: bool,
+}
+
+pub struct Assembler<W> {
+    writer: Writer<W>,
+    recording: Range<u64>,
+    processes: Processes,
+    unwinder: Unwinder,
+    frames: Frames,
+    kernel_stacks: KernelStacks,
+    threads: Threads,
+    walker_check: WalkerCheck,
+    /// By the woken thread: when its wait began and when it was woken, and by whom.
+    wakers: FxHashMap<u32, (Range<u64>, Waker)>,
+    /// By thread, and exit or else exec: when it entered that call, and with what stack.
+    partings: FxHashMap<(u32, bool), (u64, UserStack)>,
+    opened: FxHashMap<u32, Opened>,
+    progress: Progress,
+    stitched: u64,
+    orphaned: u64,
+}
+
+impl<W: Write> Assembler<W> {
+    /// Begins the file.
+    pub fn new(out: W, info: &Info, options: Options) -> io::Result<Self> {
+        Ok(Assembler {
+            writer: Writer::new(out, info)?,
+            recording: info.start_ns..u64::MAX,
+            processes: Processes::new(options.watch, Modules::new(options.method, options.search.clone()))?,
+            unwinder: Unwinder::default(),
+            frames: Frames::new(Naming::start(options.search)?),
+            kernel_stacks: KernelStacks::new(options.kernel_symbols),
+            threads: Threads::default(),
+            walker_check: WalkerCheck::default(),
+            wakers: FxHashMap::default(),
+            partings: FxHashMap::default(),
+            opened: FxHashMap::default(),
+            progress: Progress::default(),
+            stitched: 0,
+            orphaned: 0,
+        })
+    }
+
+    /// The process, of which `tid` is a live thread, is recorded, and so are the children it has from now on.
+    pub fn add_target(&mut self, pid: u32, tid: u32) {
+        self.processes.add_target(pid, tid);
+    }
+
+    pub fn side_band(&mut self, time: u64, pid: u32, change: SideBand) {
+        if self.processes.apply(time, pid, change) {
+            self.unwinder.demands.processes.insert(pid);
+        }
+    }
+
+    pub fn side_band_lost(&mut self) {
+        self.processes.doubt_all();
+    }
+
+    /// Events after `time` are dropped, and waits are cut there.
+    pub fn end_at(&mut self, time: u64) {
+        self.recording.end = time;
+    }
+
+    pub fn event(&mut self, raw: RawEvent) {
+        let RawEvent { time, task, image, kernel_stack, stack, kind } = raw;
+        match kind {
+            RawKind::Sample { level, weight_ns } if self.recording.contains(&time) => {
+                let event = Event {
+                    thread: self.threads.id(&task, &mut self.writer),
+                    time_ns: time,
+                    weight_ns,
+                    stack: self.user_stack(stack, &task, image, time, None),
+                    kernel_stack: self.kernel_stacks.store_interrupted(&kernel_stack, &mut self.writer),
+                    kind: Kind::Cpu(level),
+                };
+                self.progress.samples += 1;
+                self.write(&event);
+            }
+            RawKind::Wait { wait, period_ns } => {
+                self.close_wait(task.tid, wait.out_time);
+                let Some(mut measured) = waits::ended(&wait, time, period_ns, &self.recording) else { return };
+                measured.wait.waker = self.waker_of(task.tid, &wait);
+                let stack = self.user_stack(stack, &task, image, time, None);
+                let event = self.wait_event(&task, &wait, measured, stack, &kernel_stack);
+                self.progress.waits += 1;
+                self.write(&event);
+            }
+            RawKind::Waker { woken_tid, out_time } => {
+                let (kernel_stack, context) = self.kernel_stacks.store_waking(&kernel_stack, &mut self.writer);
+                let own_kind =
+                    if matches!(stack.rest, Rest::KernelThread) { WakerKind::Kernel } else { WakerKind::Thread };
+                let is_recorded = !matches!(stack.rest, Rest::KernelThread | Rest::NotWalked);
+                let mut waker = Waker { kind: context.unwrap_or(own_kind), thread: None, stack: None, kernel_stack };
+                if context.is_none() {
+                    waker.thread = Some(self.threads.id(&task, &mut self.writer));
+                    waker.stack = is_recorded.then(|| self.user_stack(stack, &task, image, time, None));
+                }
+                self.wakers.insert(woken_tid, (out_time..time, waker));
+            }
+            RawKind::Parting { is_exiting } if !matches!(stack.rest, Rest::Gone { .. }) => {
+                let stack = self.user_stack(stack, &task, image, time, None);
+                self.partings.insert((task.tid, is_exiting), (time, stack));
+            }
+            RawKind::Rehearsal => {
+                if let Rest::Unfinished(start) = &stack.rest {
+                    let (process, shared) = self.processes.of_event(&task, image, time);
+                    let walk = self.unwinder.rehearse(start, &mut Scene { process, shared, time });
+                    self.walker_check.expect(task.tid, time, walk);
+                }
+            }
+            RawKind::Sample { .. } | RawKind::Parting { .. } | RawKind::OpenWait(_) => {}
+        }
+    }
+
+    /// Reads the stack of a thread that is waiting. It counts only if [`Assembler::open_wait`] follows.
+    pub fn read_open_wait(&mut self, raw: RawEvent, memory: &dyn Memory) -> Option<Event> {
+        let RawEvent { time, task, image, kernel_stack, stack, kind: RawKind::OpenWait(wait) } = raw else {
+            return None;
+        };
+        let measured = waits::open(&wait, time, &self.recording)?;
+        let stack = self.user_stack(stack, &task, image, time, Some(memory));
+        Some(self.wait_event(&task, &wait, measured, stack, &kernel_stack))
+    }
+
+    /// The thread was still in the wait that began at `out_time` after its stack had been read.
+    pub fn open_wait(&mut self, tid: u32, out_time: u64, event: &Event) {
+        self.close_wait(tid, out_time);
+        self.opened.insert(tid, Opened { out_time, thread: event.thread, is_cut: event.stack.end != End::Root });
+        self.writer.wait_opened(event);
+    }
+
+    /// Closes the opened waits that are over, in case the event of their end was lost.
+    pub fn keep_open_only(&mut self, is_waiting_since: impl Fn(u32, u64) -> bool) {
+        for (_, opened) in self.opened.extract_if(|&tid, opened| !is_waiting_since(tid, opened.out_time)) {
+            self.writer.wait_closed(opened.thread);
+        }
+    }
+
+    /// Gives the engine what its walks have lacked, and takes in the names that are ready. True if there is more.
+    pub fn supply(&mut self, mirror: &mut impl Mirror) -> bool {
+        self.unwinder.demands.supply(mirror, &mut self.processes, &mut self.unwinder.rules);
+        self.frames.naming.exchange(&mut self.writer);
+        self.unwinder.demands.has_backlog()
+    }
+
+    pub fn progress(&self) -> Progress {
+        let Progress { samples, waits, cut, .. } = self.progress;
+        let cut = cut + self.opened.values().filter(|opened| opened.is_cut).count() as u64;
+        Progress { samples, waits: waits + self.opened.len() as u64, cut, file_bytes: self.writer.bytes_written() }
+    }
+
+    /// Puts everything up to `time` on disk, with the engine's `counters`, and forgets what is no longer needed.
+    pub fn flush(&mut self, time: u64, counters: Counters) -> io::Result<()> {
+        self.sweep(time, false);
+        self.checkpoint(time, counters);
+        self.writer.flush()
+    }
+
+    /// Waits for the last names, for as long as `keep_waiting` says so, and ends the file.
+    pub fn finish(
+        mut self,
+        counters: impl FnOnce() -> Counters,
+        keep_waiting: &mut dyn FnMut() -> bool,
+    ) -> io::Result<Progress> {
+        self.sweep(self.recording.end, true);
+        self.writer.flush()?;
+        self.frames.naming.finish(&mut self.writer, keep_waiting);
+        self.checkpoint(self.recording.end, counters());
+        self.writer.flush()?;
+        let progress = self.progress();
+        self.writer.finish().map(|_| progress)
+    }
+
+    fn sweep(&mut self, time: u64, is_final: bool) {
+        self.processes.sweep(is_final, |process, is_last| self.frames.name_late(process, is_last, &mut self.writer));
+        self.processes.shared.modules.all().for_each(|module| Frames::note_problem(module, &mut self.writer));
+        self.processes.shared.modules.sweep();
+        self.threads.sweep();
+        self.wakers.retain(|_, (wait, _)| time.saturating_sub(wait.end) < PATIENCE_NS);
+        self.partings.retain(|_, (parted, _)| time.saturating_sub(*parted) < PATIENCE_NS);
+    }
+
+    fn checkpoint(&mut self, time: u64, mut counters: Counters) {
+        counters.set(counter::UNWINDS, self.unwinder.walks);
+        counters.set(counter::UNWINDS_FINISHED_IN_RECORDER, self.unwinder.walks_finished);
+        counters.set(counter::STITCHED, self.stitched);
+        counters.set(counter::ORPHANED, self.orphaned);
+        for (source, count) in Source::ALL.into_iter().zip(self.unwinder.frames_found) {
+            counters.set(format!("{}{}", counter::FRAMES, source.word()), count);
+        }
+        self.walker_check.count(&mut counters);
+        self.writer.checkpoint(time, &counters);
+    }
+
+    fn write(&mut self, event: &Event) {
+        self.progress.cut += u64::from(event.stack.end != End::Root);
+        self.writer.event(event);
+    }
+
+    /// The event of an earlier wait may arrive after a later one was opened.
+    fn close_wait(&mut self, tid: u32, out_time: u64) {
+        if let Entry::Occupied(opened) = self.opened.entry(tid)
+            && opened.get().out_time <= out_time
+        {
+            self.writer.wait_closed(opened.remove().thread);
+        }
+    }
+
+    /// A wait that was kept only for the time it spent queued was too short, when it was ended, to note by whom.
+    fn waker_of(&mut self, tid: u32, wait: &RawWait) -> Option<Waker> {
+        let noted = self.wakers.remove(&tid).filter(|(times, _)| times.start == wait.out_time);
+        let unknown = Waker { kind: WakerKind::Unknown, thread: None, stack: None, kernel_stack: Default::default() };
+        let was_woken = wait.state != dawdle_profile::State::Preempted
+            && wait.wake_time.is_none_or(|time| time <= self.recording.end);
+        was_woken.then(|| noted.map_or(unknown, |(_, waker)| waker))
+    }
+
+    fn wait_event(
+        &mut self,
+        task: &Task,
+        raw: &RawWait,
+        measured: Measured,
+        stack: UserStack,
+        kernel_stack: &[u64],
+    ) -> Event {
+        let Measured { time_ns, weight_ns, mut wait } = measured;
+        wait.preempted_by = raw.preemptor.map(|preemptor| self.threads.id(&preemptor, &mut self.writer));
+        let thread = self.threads.id(task, &mut self.writer);
+        let kernel_stack = self.kernel_stacks.store_hooked(kernel_stack, &mut self.writer);
+        Event { thread, time_ns, weight_ns, stack, kernel_stack, kind: Kind::Wait(Box::new(wait)) }
+    }
+
+    fn user_stack(
+        &mut self,
+        raw: RawStack,
+        task: &Task,
+        image: u64,
+        time: u64,
+        live: Option<&dyn Memory>,
+    ) -> UserStack {
+        match raw.rest {
+            // All of such a thread's frames are in its kernel stack.
+            Rest::KernelThread => UserStack::empty(End::Root),
+            Rest::Unsupported => UserStack::empty(End::Unsupported),
+            Rest::NotWalked => UserStack::empty(End::Unknown),
+            Rest::Gone { is_exiting } => {
+                let parting = self.partings.get(&(task.tid, is_exiting)).map(|&(_, stack)| stack);
+                *if parting.is_some() { &mut self.stitched } else { &mut self.orphaned } += 1;
+                parting.unwrap_or(UserStack::empty(End::StackGone))
+            }
+            Rest::Stopped(_) | Rest::Unfinished(_) => {
+                self.walker_check.compare(task.tid, time, &raw);
+                let (process, shared) = self.processes.of_event(task, image, time);
+                let mut scene = Scene { process, shared, time };
+                let stack = self.unwinder.finish(raw, &mut scene, live);
+                self.frames.store(&stack, &mut scene, &mut self.writer)
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Storing user stacks: each frame once, by module and address, with a request for its name.
+
+use std::{io::Write, path::PathBuf, rc::Rc};
+
+use dawdle_profile::{FrameId, ModuleId, ModuleKind, ModuleNotes, Name, StackId, StringId, UserStack, Writer};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    modules::{Contents, Module, Modules},
+    naming::{Naming, Subject, Wanted},
+    processes::Process,
+    unwinder::{Scene, Stack},
+};
+
+/// Per process; further addresses without a name share one frame.
+const MAX_UNNAMED_JIT_FRAMES: usize = 1 << 16;
+/// Batches of a perf map or jitdump that are read for one event, for one sweep, and for a process that has ended.
+const JIT_BATCHES: [usize; 3] = [1, 8, 256];
+
+pub(crate) struct Frames {
+    pub naming: Naming,
+    /// By path and build id, so that a file which is closed and opened again is still one module.
+    modules: FxHashMap<(PathBuf, Vec<u8>), ModuleId>,
+    by_address: FxHashMap<(ModuleId, u64), FrameId>,
+    jit_module: Option<ModuleId>,
+    has_jit_problem: bool,
+    /// Generated code moves and has no lines, so its frames are one to a name.
+    by_jit_name: FxHashMap<StringId, FrameId>,
+}
+
+/// A frame's name where there is no file or line.
+pub(crate) fn bare(function: StringId) -> [Name; 1] {
+    [Name { function, file: StringId::default(), line: 0 }]
+}
+
+impl Frames {
+    pub fn new(naming: Naming) -> Frames {
+        let (modules, by_address, by_jit_name) = Default::default();
+        Frames { naming, modules, by_address, jit_module: None, has_jit_problem: false, by_jit_name }
+    }
+
+    pub fn store(&mut self, stack: &Stack, scene: &mut Scene<'_>, writer: &mut Writer<impl Write>) -> UserStack {
+        let (mut stored, mut jit_is_current) = (StackId::default(), None);
+        for frame in stack.frames.iter().rev() {
+            let Scene { process, shared, time } = scene;
+            let Some(piece) = process.space.at(frame.address) else { continue };
+            let id = match piece.source.contents(&mut shared.modules, &process.whereabouts()) {
+                Contents::Module { module, bias } => {
+                    self.module_frame(module, frame.address.wrapping_add(*bias), &shared.modules, writer)
+                }
+                Contents::Generated => {
+                    let catch_up = || process.jit.catch_up(*time, JIT_BATCHES[0], process.pid, &process.root);
+                    let is_current = *jit_is_current.get_or_insert_with(catch_up);
+                    self.jit_frame(process, frame.address, is_current, writer)
+                }
+            };
+            stored = writer.stack(stored, id);
+        }
+        UserStack {
+            frames: stored,
+            end: stack.end,
+            inferred: stack.frames.iter().any(|frame| frame.found_by.is_guess()),
+        }
+    }
+
+    /// Records why a module that is in the profile cannot be read, the first time that is known.
+    pub fn note_problem(module: &Module, writer: &mut Writer<impl Write>) {
+        if let Some(id) = module.stored_as.get().filter(|_| !module.has_reported_problem.get())
+            && let Some(problem) = module.problem()
+        {
+            module.has_reported_problem.set(true);
+            writer.module_notes(id, &ModuleNotes { problem: Some(problem), ..ModuleNotes::default() });
+        }
+    }
+
+    /// Names the process's generated code that had no name when it was sampled.
+    pub fn name_late(&mut self, process: &mut Process, is_last_time: bool, writer: &mut Writer<impl Write>) {
+        let batches = JIT_BATCHES[1 + usize::from(is_last_time)];
+        if process.jit.has_unnamed() && process.jit.catch_up(u64::MAX, batches, process.pid, &process.root) {
+            for (address, frame) in std::mem::take(&mut process.jit.unnamed) {
+                match process.jit.name(address) {
+                    Some(name) => {
+                        let name = writer.string(&name);
+                        writer.names(frame, &bare(name));
+                    }
+                    None => _ = process.jit.unnamed.insert(address, frame),
+                }
+            }
+        }
+        if let Some((module, problem)) = self.jit_module.zip(process.jit.problem()).filter(|_| !self.has_jit_problem) {
+            self.has_jit_problem = true;
+            let problem = Some(format!("process {}: {problem}", process.pid));
+            writer.module_notes(module, &ModuleNotes { problem, ..ModuleNotes::default() });
+        }
+    }
+
+    fn module_frame(
+        &mut self,
+        module: &Rc<Module>,
+        address: u64,
+        modules: &Modules,
+        writer: &mut Writer<impl Write>,
+    ) -> FrameId {
+        let id = self.module_id(module, writer);
+        *self.by_address.entry((id, address)).or_insert_with(|| {
+            let function_start = modules.table(module).and_then(|table| table.function_start(address));
+            let frame = writer.frame(id, address, function_start);
+            if let Ok(file) = &module.file {
+                let subject = || Subject { file: file.clone(), origin: module.origin.clone() };
+                self.naming.ask(id, subject, Wanted { frame, address, function_start });
+            }
+            frame
+        })
+    }
+
+    fn module_id(&mut self, module: &Module, writer: &mut Writer<impl Write>) -> ModuleId {
+        module.stored_as.get().unwrap_or_else(|| {
+            let (path, build_id) = (&module.origin.path, module.file.as_ref().map_or(&[][..], |file| file.build_id()));
+            let kind = if module.file.is_ok() { ModuleKind::Elf } else { ModuleKind::Other };
+            let mut add = || writer.module(kind, &path.to_string_lossy(), build_id);
+            let id = if build_id.is_empty() {
+                add()
+            } else {
+                *self.modules.entry((path.clone(), build_id.into())).or_insert_with(add)
+            };
+            module.stored_as.set(Some(id));
+            Self::note_problem(module, writer);
+            id
+        })
+    }
+
+    fn jit_frame(
+        &mut self,
+        process: &mut Process,
+        address: u64,
+        is_current: bool,
+        writer: &mut Writer<impl Write>,
+    ) -> FrameId {
+        let module = *self.jit_module.get_or_insert_with(|| writer.module(ModuleKind::Jit, "[jit]", &[]));
+        let Some(name) = process.jit.name(address).filter(|_| is_current) else {
+            let unnamed = &mut process.jit.unnamed;
+            let address =
+                if unnamed.len() < MAX_UNNAMED_JIT_FRAMES || unnamed.contains_key(&address) { address } else { 0 };
+            return *unnamed.entry(address).or_insert_with(|| writer.frame(module, address, None));
+        };
+        let name = writer.string(&name);
+        *self.by_jit_name.entry(name).or_insert_with(|| {
+            let frame = writer.frame(module, address, None);
+            writer.names(frame, &bare(name));
+            frame
+        })
+    }
+}

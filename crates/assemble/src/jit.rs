@@ -1,0 +1,118 @@
+//! One process's names for generated code. They are read as its samples arrive, because its addresses are reused.
+
+use std::{
+    fs::File,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    rc::Rc,
+    time::{Duration, SystemTime},
+};
+
+use dawdle_elf::{JitSymbols, Root};
+use dawdle_perf::Mapping;
+use dawdle_profile::FrameId;
+use rustc_hash::FxHashMap;
+
+use crate::{
+    modules::{Whereabouts, is_anonymous, open_mapped},
+    procfs,
+};
+
+const LOOK_INTERVAL_NS: u64 = 20_000_000;
+/// File times are coarse.
+const CLOCK_SLACK: Duration = Duration::from_secs(1);
+
+/// What tells a process's perf map from someone else's, or from that of an earlier holder of its pid.
+struct Owner {
+    /// In its own PID namespace.
+    pid: u32,
+    uid: u32,
+    started: SystemTime,
+}
+
+#[derive(Default)]
+pub(crate) struct JitNames {
+    owner: Option<Owner>,
+    perf_map: Option<JitSymbols>,
+    jitdump: Option<JitSymbols>,
+    /// Everything that was in the perf map at this time has been read.
+    read_at: u64,
+    looked_at: u64,
+    refusal: Option<String>,
+    /// Frames that had no name when they were sampled. Some runtimes write their names late, or at exit.
+    pub unnamed: FxHashMap<u64, FrameId>,
+}
+
+impl Owner {
+    fn of(pid: u32) -> Option<Owner> {
+        let field = |key, nth_back| procfs::status(pid, key)?.split_whitespace().nth_back(nth_back)?.parse().ok();
+        Some(Owner { pid: field("NSpid", 0)?, uid: field("Uid", 0)?, started: procfs::started(pid)? })
+    }
+}
+
+impl JitNames {
+    pub fn has_unnamed(&self) -> bool {
+        !self.unnamed.is_empty()
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        self.refusal.as_deref().or_else(|| self.jitdump.iter().chain(&self.perf_map).find_map(JitSymbols::problem))
+    }
+
+    /// Notes, while the process is there to ask, what a new mapping says about generated code.
+    pub fn notice(&mut self, mapping: &Mapping, pid: u32, whereabouts: &Whereabouts<'_>) {
+        let name = mapping.path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if name.starts_with("jit-") && name.ends_with(".dump") {
+            let clock_offset = procfs::monotonic_offset(std::process::id()) - procfs::monotonic_offset(pid);
+            self.jitdump = open_mapped(mapping, whereabouts).ok().map(|file| JitSymbols::jitdump(file, clock_offset));
+        } else if is_anonymous(mapping) && self.owner.is_none() && !name.starts_with("[v") {
+            self.owner = Owner::of(pid);
+        }
+    }
+
+    /// Reads what had been written by `time`, up to a limit. False if there is more, which may overrule what is known.
+    pub fn catch_up(&mut self, time: u64, batches: usize, pid: u32, root: &Root) -> bool {
+        if self.perf_map.is_none() && time >= self.looked_at.saturating_add(LOOK_INTERVAL_NS) {
+            self.looked_at = dawdle_perf::now();
+            self.perf_map = self.open_perf_map(pid, root).map(JitSymbols::perf_map);
+        }
+        let read_all = |symbols: &mut JitSymbols| (0..=batches).any(|_| !symbols.read_on(time));
+        if let Some(perf_map) = self.perf_map.as_mut().filter(|_| time > self.read_at) {
+            let now = dawdle_perf::now();
+            if !read_all(perf_map) {
+                return false;
+            }
+            self.read_at = now;
+        }
+        self.jitdump.as_mut().is_none_or(read_all)
+    }
+
+    pub fn name(&self, address: u64) -> Option<Rc<str>> {
+        self.jitdump.iter().chain(&self.perf_map).find_map(|symbols| symbols.name(address))
+    }
+
+    fn open_perf_map(&mut self, pid: u32, root: &Root) -> Option<File> {
+        if self.owner.is_none() {
+            self.owner = Owner::of(pid);
+        }
+        let owner = self.owner.as_ref()?;
+        let path = format!("/tmp/perf-{}.map", owner.pid);
+        let (file, status) =
+            match root.open(Path::new(&path)).and_then(|file| file.metadata().map(|status| (file, status))) {
+                Ok(found) => found,
+                Err(error) => {
+                    self.refusal =
+                        (error.kind() != std::io::ErrorKind::NotFound).then(|| format!("{path} was not read: {error}"));
+                    return None;
+                }
+            };
+        self.refusal = if status.uid() != owner.uid && status.uid() != 0 {
+            Some(format!("{path} was not read: it belongs to another user"))
+        } else if status.modified().is_ok_and(|written| written + CLOCK_SLACK < owner.started) {
+            Some(format!("{path} was not read: it is older than the process"))
+        } else {
+            None
+        };
+        self.refusal.is_none().then_some(file)
+    }
+}

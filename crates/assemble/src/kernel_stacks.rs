@@ -1,0 +1,190 @@
+//! Kernel stacks: storing them, and reading from one in what context a wake-up happened.
+
+use std::{
+    io::{self, Write},
+    thread::JoinHandle,
+};
+
+use dawdle_elf::KernelSymbols;
+use dawdle_profile::{FrameId, ModuleId, ModuleKind, ModuleNotes, StackId, StringId, WakerKind, Writer};
+use rustc_hash::FxHashMap;
+
+use crate::frames::bare;
+
+/// The frames of a tracepoint and the BPF program on it are among this many innermost ones.
+const MAX_HOOK_FRAMES: usize = 8;
+
+/// What a kernel function says about the context that it runs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mark {
+    None,
+    /// It runs the profiler's own hook.
+    Hook,
+    Timer,
+    Interrupt,
+    SoftInterrupt,
+    /// It delivers a packet that this machine sent to itself.
+    Loopback,
+    /// The thread is on its way out of an interrupt, and acting for itself again.
+    Thread,
+}
+
+fn mark(name: &str) -> Mark {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    match name {
+        _ if starts(&["bpf_trace_run", "__bpf_trace_", "__traceiter_", "bpf_get_stack"]) => Mark::Hook,
+        "hrtimer_wakeup"
+        | "__hrtimer_run_queues"
+        | "hrtimer_interrupt"
+        | "hrtimer_run_softirq"
+        | "call_timer_fn"
+        | "process_timeout"
+        | "run_timer_softirq"
+        | "run_posix_cpu_timers" => Mark::Timer,
+        "process_backlog" => Mark::Loopback,
+        "handle_softirqs" | "__do_softirq" => Mark::SoftInterrupt,
+        "arch_do_signal_or_restart" | "task_work_run" | "do_exit" | "__schedule" => Mark::Thread,
+        _ if starts(&["irqentry_exit", "exit_to_user_mode"]) => Mark::Thread,
+        "common_interrupt" | "asm_common_interrupt" | "irq_exit_rcu" | "__irq_exit_rcu" | "handle_irq_event" => {
+            Mark::Interrupt
+        }
+        _ if starts(&["sysvec_", "asm_sysvec_", "__sysvec_", "fred_extint", "xen_pv_evtchn_do_upcall"]) => {
+            Mark::Interrupt
+        }
+        _ => Mark::None,
+    }
+}
+
+/// What a wake-up came from if not from the running thread; `marks` are innermost first.
+fn context(marks: impl Iterator<Item = Mark>) -> Option<WakerKind> {
+    let mut is_loopback = false;
+    for mark in marks {
+        match mark {
+            Mark::Timer => return Some(WakerKind::Timer),
+            Mark::Interrupt => return Some(WakerKind::Irq),
+            // A sender runs its own packet's delivery as soon as it allows soft interrupts again.
+            Mark::SoftInterrupt if !is_loopback => return Some(WakerKind::Irq),
+            Mark::Loopback => is_loopback = true,
+            Mark::Thread => break,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The kernel's symbols, which take a while to read.
+pub struct PendingSymbols(Option<JoinHandle<KernelSymbols>>);
+
+impl PendingSymbols {
+    pub fn start() -> io::Result<PendingSymbols> {
+        std::thread::Builder::new()
+            .name("dawdle-kallsyms".into())
+            .spawn(KernelSymbols::read)
+            .map(Some)
+            .map(PendingSymbols)
+    }
+}
+
+/// A frame stands for a whole function and has no address, so a profile does not give away where the kernel is.
+pub(crate) struct KernelStacks {
+    pending: PendingSymbols,
+    symbols: KernelSymbols,
+    module: Option<ModuleId>,
+    by_address: FxHashMap<u64, (FrameId, Mark)>,
+    by_name: FxHashMap<StringId, FrameId>,
+    frames: Vec<(FrameId, Mark)>,
+}
+
+impl KernelStacks {
+    pub fn new(pending: PendingSymbols) -> KernelStacks {
+        let (symbols, by_address, by_name) = Default::default();
+        KernelStacks { pending, symbols, module: None, by_address, by_name, frames: Vec::new() }
+    }
+
+    /// The stack of a tick, whose first address is the interrupted instruction.
+    pub fn store_interrupted(&mut self, addresses: &[u64], writer: &mut Writer<impl Write>) -> StackId {
+        self.look_up(addresses, 1, writer);
+        self.store(writer)
+    }
+
+    /// A stack of return addresses taken in a hook, without the hook's own frames.
+    pub fn store_hooked(&mut self, addresses: &[u64], writer: &mut Writer<impl Write>) -> StackId {
+        self.look_up(addresses, 0, writer);
+        if let Some(last) = self.frames.iter().take(MAX_HOOK_FRAMES).rposition(|&(_, mark)| mark == Mark::Hook) {
+            self.frames.drain(..=last);
+        }
+        self.store(writer)
+    }
+
+    /// The stack of a wake-up, and what it came from if not from the thread that was running.
+    pub fn store_waking(&mut self, addresses: &[u64], writer: &mut Writer<impl Write>) -> (StackId, Option<WakerKind>) {
+        let stack = self.store_hooked(addresses, writer);
+        if self.symbols.is_empty() || self.frames.is_empty() {
+            return (stack, Some(WakerKind::Unknown));
+        }
+        (stack, context(self.frames.iter().map(|&(_, mark)| mark)))
+    }
+
+    fn store(&self, writer: &mut Writer<impl Write>) -> StackId {
+        self.frames.iter().rev().fold(StackId::default(), |callers, &(frame, _)| writer.stack(callers, frame))
+    }
+
+    fn look_up(&mut self, addresses: &[u64], exact: usize, writer: &mut Writer<impl Write>) {
+        self.frames.clear();
+        for (index, address) in addresses.iter().enumerate() {
+            let address = address.wrapping_sub(u64::from(index >= exact));
+            let known = self.by_address.get(&address).copied().unwrap_or_else(|| self.add(address, writer));
+            self.frames.push(known);
+        }
+    }
+
+    fn add(&mut self, address: u64, writer: &mut Writer<impl Write>) -> (FrameId, Mark) {
+        if let Some(reader) = self.pending.0.take() {
+            self.symbols = reader.join().unwrap_or_default();
+        }
+        let module = *self.module.get_or_insert_with(|| {
+            let module = writer.module(ModuleKind::Kernel, "[kernel]", &[]);
+            let hidden = "/proc/kallsyms hides its addresses (that takes CAP_SYSLOG, and kernel.kptr_restrict below 2), \
+                          so wakers are unknown too";
+            let problem = self.symbols.is_empty().then(|| hidden.into());
+            writer.module_notes(module, &ModuleNotes { problem, ..ModuleNotes::default() });
+            module
+        });
+        let name = self.symbols.name(address).unwrap_or_default();
+        let function = writer.string(name);
+        let frame = *self.by_name.entry(function).or_insert_with(|| {
+            let frame = writer.frame(module, 0, None);
+            if !name.is_empty() {
+                writer.names(frame, &bare(function));
+            }
+            frame
+        });
+        *self.by_address.entry(address).or_insert((frame, mark(name)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_context_decides() {
+        for (stack, expected) in [
+            ("try_to_wake_up futex_wake do_syscall_64", None),
+            ("try_to_wake_up hrtimer_wakeup hrtimer_interrupt asm_sysvec_apic_timer_interrupt", Some(WakerKind::Timer)),
+            ("complete blk_complete_reqs handle_softirqs __irq_exit_rcu common_interrupt", Some(WakerKind::Irq)),
+            ("sock_def_readable process_backlog net_rx_action handle_softirqs do_softirq tcp_sendmsg", None),
+            (
+                "sock_def_readable process_backlog handle_softirqs irq_exit_rcu sysvec_call_function",
+                Some(WakerKind::Irq),
+            ),
+            (
+                "sock_def_readable virtnet_poll net_rx_action handle_softirqs do_softirq tcp_sendmsg",
+                Some(WakerKind::Irq),
+            ),
+            ("do_notify_parent do_exit get_signal irqentry_exit asm_sysvec_reschedule_ipi", None),
+        ] {
+            assert_eq!(context(stack.split(' ').map(mark)), expected, "{stack}");
+        }
+    }
+}

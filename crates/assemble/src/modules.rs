@@ -1,0 +1,174 @@
+//! The files that targets have mapped, each opened once, with its unwind table.
+
+use std::{
+    cell::{Cell, OnceCell, RefCell, RefMut},
+    fs::File,
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+};
+
+use dawdle_elf::{DebugSearch, ElfFile, Origin, Root, open_regular};
+use dawdle_perf::{FileId, Mapping};
+use dawdle_profile::ModuleId;
+use dawdle_unwind::{Method, Table};
+use rustc_hash::FxHashMap;
+
+use crate::procfs;
+
+/// A module that no process has mapped for this many sweeps is closed.
+const IDLE_SWEEPS: u32 = 10;
+/// Past this many rows in all tables they are dropped, and lowered again as they are needed.
+const MAX_CACHED_ROWS: usize = 4 << 20;
+const VDSO: &str = "[vdso]";
+
+pub(crate) struct Module {
+    /// Never 0, and never used again.
+    pub number: u32,
+    pub origin: Origin,
+    /// Or why it could not be opened.
+    pub file: Result<Arc<ElfFile>, String>,
+    /// Its id in the profile, once a frame needs one.
+    pub stored_as: Cell<Option<ModuleId>>,
+    pub has_reported_problem: Cell<bool>,
+    table: OnceCell<RefCell<Table>>,
+    idle_sweeps: Cell<u32>,
+}
+
+/// What an executable mapping holds.
+pub(crate) enum Contents {
+    /// A JIT compiler's code, or anything else that is no ELF file.
+    Generated,
+    /// Adding `bias` to an address gives the file's own address, or its offset if it could not be opened.
+    Module { module: Rc<Module>, bias: u64 },
+}
+
+/// Where a mapped file may be found.
+pub(crate) struct Whereabouts<'a> {
+    pub tid: u32,
+    pub root: &'a Arc<Root>,
+}
+
+pub(crate) struct Modules {
+    pub method: Method,
+    search: DebugSearch,
+    by_file: FxHashMap<FileId, Rc<Module>>,
+    last_number: u32,
+}
+
+impl Module {
+    pub fn problem(&self) -> Option<String> {
+        match &self.file {
+            Ok(file) => file.problem().or_else(|| self.table.get()?.borrow().problem().map(String::from)),
+            Err(reason) => Some(reason.clone()),
+        }
+    }
+}
+
+impl Modules {
+    pub fn new(method: Method, search: DebugSearch) -> Modules {
+        Modules { method, search, by_file: FxHashMap::default(), last_number: 0 }
+    }
+
+    pub fn table<'a>(&self, module: &'a Module) -> Option<RefMut<'a, Table>> {
+        let file = module.file.as_ref().ok()?;
+        let table = module.table.get_or_init(|| {
+            let debug = self.search.find_with_frames(file, &module.origin);
+            RefCell::new(Table::new(file.unwind_sections(debug.as_ref()), self.method))
+        });
+        Some(table.borrow_mut())
+    }
+
+    pub fn contents(&mut self, mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> Contents {
+        let Some(module) = self.module(mapping, whereabouts) else { return Contents::Generated };
+        let start = match &module.file {
+            Ok(file) => file.address_of_mapping(mapping.offset, mapping.end - mapping.start),
+            Err(_) => None,
+        };
+        Contents::Module { bias: start.unwrap_or(mapping.offset).wrapping_sub(mapping.start), module }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Rc<Module>> {
+        self.by_file.values()
+    }
+
+    /// Closes the files that are no longer in use, and bounds the memory of the tables.
+    pub fn sweep(&mut self) {
+        self.by_file.retain(|_, module| {
+            module.idle_sweeps.set(if Rc::strong_count(module) > 1 { 0 } else { module.idle_sweeps.get() + 1 });
+            module.idle_sweeps.get() < IDLE_SWEEPS
+        });
+        let tables = || self.by_file.values().filter_map(|module| module.table.get());
+        if tables().map(|table| table.borrow().cached_rows()).sum::<usize>() > MAX_CACHED_ROWS {
+            tables().for_each(|table| table.borrow_mut().forget_regions());
+        }
+    }
+
+    fn module(&mut self, mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> Option<Rc<Module>> {
+        if is_anonymous(mapping) {
+            return None;
+        }
+        // An open file keeps its inode number from being used again, so the same number means the same file.
+        let known = self.by_file.get(&mapping.file).cloned();
+        if known.as_ref().is_some_and(|module| module.file.as_ref().is_ok_and(|file| file.is_unchanged())) {
+            return known;
+        }
+        let file = match mapping.file.inode {
+            0 => ElfFile::from_bytes(procfs::own_vdso().unwrap_or_default()),
+            _ => open_mapped(mapping, whereabouts).map_err(Into::into).and_then(ElfFile::open),
+        };
+        let path = without_deleted_mark(&mapping.path);
+        let file = match file {
+            // A program or library has its code behind its headers; a JIT compiler's file of code has no headers.
+            Err(dawdle_elf::Error::NotElf) if mapping.offset == 0 || path != mapping.path => return None,
+            Err(_) if known.as_ref().is_some_and(|module| module.file.is_err() && module.origin.path == path) => {
+                return known;
+            }
+            file => file.map_err(|error| error.to_string()),
+        };
+        self.last_number += 1;
+        let module = Rc::new(Module {
+            number: self.last_number,
+            origin: Origin { path, root: whereabouts.root.clone() },
+            file,
+            stored_as: Cell::new(None),
+            has_reported_problem: Cell::new(false),
+            table: OnceCell::new(),
+            idle_sweeps: Cell::new(0),
+        });
+        self.by_file.insert(mapping.file, module.clone());
+        Some(module)
+    }
+}
+
+pub(crate) fn is_anonymous(mapping: &Mapping) -> bool {
+    mapping.file.inode == 0 && mapping.path.as_os_str() != VDSO
+}
+
+fn without_deleted_mark(path: &Path) -> PathBuf {
+    path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path, Path::new).into()
+}
+
+/// Opens the very file that is mapped, and never another that has taken its path or its address.
+pub(crate) fn open_mapped(mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> io::Result<File> {
+    let has_inode = |file: &File| file.metadata().is_ok_and(|status| status.ino() == mapping.file.inode);
+    let link = format!("/proc/{}/map_files/{:x}-{:x}", whereabouts.tid, mapping.start, mapping.end);
+    // Overlay file systems may show another inode number than the one that is mapped.
+    let is_still_mapped = || {
+        let same = |now: &Mapping| (now.start, now.offset, &now.path) == (mapping.start, mapping.offset, &mapping.path);
+        procfs::code_mappings(whereabouts.tid).iter().any(same)
+    };
+    if let Some(file) = open_regular(Path::new(&link)).ok().filter(|file| has_inode(file) || is_still_mapped()) {
+        return Ok(file);
+    }
+    let program = open_regular(Path::new(&format!("/proc/{}/exe", whereabouts.tid))).ok().filter(has_inode);
+    match program.map_or_else(|| whereabouts.root.open(&mapping.path), Ok) {
+        Ok(file) if has_inode(&file) => Ok(file),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(io::Error::other(format!("it cannot be opened: {error}")))
+        }
+        _ => Err(io::Error::other("it was deleted or replaced, and unmapped, before it could be opened")),
+    }
+}

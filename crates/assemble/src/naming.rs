@@ -1,0 +1,160 @@
+//! Naming frames on a thread of its own, so that reading debug information never holds up capture.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
+    time::{Duration, Instant},
+};
+
+use dawdle_elf::{DebugSearch, ElfFile, Name, Namer, Origin, debug_packages};
+use dawdle_profile::{FrameId, ModuleId, ModuleNotes, Writer};
+use rustc_hash::FxHashMap;
+
+/// A module's symbols are dropped when no frame has needed them for this long.
+const IDLE: Duration = Duration::from_secs(10);
+const NICENESS: i32 = 5;
+
+pub(crate) struct Subject {
+    pub file: Arc<ElfFile>,
+    pub origin: Origin,
+}
+
+pub(crate) struct Wanted {
+    pub frame: FrameId,
+    pub address: u64,
+    pub function_start: Option<u64>,
+}
+
+type Batch = FxHashMap<ModuleId, (Subject, Vec<Wanted>)>;
+
+enum Answer {
+    Names(Vec<(FrameId, Vec<Name>)>),
+    Notes(ModuleId, ModuleNotes),
+}
+
+pub(crate) struct Naming {
+    batch: Batch,
+    questions: Option<Sender<Batch>>,
+    answers: Receiver<Answer>,
+}
+
+impl Naming {
+    pub fn start(search: DebugSearch) -> io::Result<Naming> {
+        let ((questions, inbox), (outbox, answers)) = (mpsc::channel(), mpsc::channel());
+        std::thread::Builder::new().name("dawdle-names".into()).spawn(move || {
+            _ = rustix::process::nice(NICENESS);
+            Worker { search, outbox, namers: FxHashMap::default(), incomplete: FxHashMap::default() }.run(&inbox);
+        })?;
+        Ok(Naming { batch: Batch::default(), questions: Some(questions), answers })
+    }
+
+    pub fn ask(&mut self, module: ModuleId, subject: impl FnOnce() -> Subject, wanted: Wanted) {
+        self.batch.entry(module).or_insert_with(|| (subject(), Vec::new())).1.push(wanted);
+    }
+
+    /// Sends the questions asked since last time, and writes the answers that are ready.
+    pub fn exchange(&mut self, writer: &mut Writer<impl Write>) {
+        if let Some(questions) = self.questions.as_ref().filter(|_| !self.batch.is_empty()) {
+            _ = questions.send(std::mem::take(&mut self.batch));
+        }
+        self.answers.try_iter().for_each(|answer| write(answer, writer));
+    }
+
+    /// Writes the remaining answers, for as long as `keep_waiting` says so.
+    pub fn finish(&mut self, writer: &mut Writer<impl Write>, keep_waiting: &mut dyn FnMut() -> bool) {
+        self.exchange(writer);
+        self.questions = None;
+        loop {
+            match self.answers.recv_timeout(Duration::from_millis(100)) {
+                Ok(answer) => write(answer, writer),
+                Err(RecvTimeoutError::Timeout) if keep_waiting() => {}
+                Err(_) => break,
+            }
+        }
+    }
+}
+
+fn write(answer: Answer, writer: &mut Writer<impl Write>) {
+    match answer {
+        Answer::Names(frames) => frames.iter().for_each(|(frame, names)| write_names(*frame, names, writer)),
+        Answer::Notes(module, notes) => writer.module_notes(module, &notes),
+    }
+}
+
+pub(crate) fn write_names(frame: FrameId, names: &[Name], writer: &mut Writer<impl Write>) {
+    let store = |name: &Name| dawdle_profile::Name {
+        function: writer.string(&name.function),
+        file: writer.string(name.file.as_deref().unwrap_or_default()),
+        line: name.line.unwrap_or(0),
+    };
+    let stored: Vec<_> = names.iter().map(store).collect();
+    writer.names(frame, &stored);
+}
+
+pub(crate) fn notes_of(namer: &Namer) -> ModuleNotes {
+    ModuleNotes { problem: namer.problem(), debug_package: None, has_debug_info: namer.has_debug_info() }
+}
+
+struct Worker {
+    search: DebugSearch,
+    outbox: Sender<Answer>,
+    /// Each with the notes last sent, and when it was last used.
+    namers: FxHashMap<ModuleId, (Namer, ModuleNotes, Instant)>,
+    /// The modules that have frames without a name.
+    incomplete: FxHashMap<ModuleId, Origin>,
+}
+
+impl Worker {
+    fn run(mut self, inbox: &Receiver<Batch>) {
+        loop {
+            match inbox.recv_timeout(IDLE) {
+                Ok(batch) => {
+                    batch.into_iter().for_each(|(module, (subject, wanted))| self.name(module, subject, &wanted))
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            self.namers.retain(|_, (_, _, used)| used.elapsed() < IDLE);
+        }
+        self.namers.clear();
+        self.suggest_packages();
+    }
+
+    fn name(&mut self, module: ModuleId, Subject { file, origin }: Subject, wanted: &[Wanted]) {
+        let (namer, sent, used) = self.namers.entry(module).or_insert_with(|| {
+            let namer = Namer::new(file.build_id(), Some(file.clone()), &origin, &self.search);
+            (namer, ModuleNotes::default(), Instant::now())
+        });
+        for some in wanted.chunks(256) {
+            let named = some.iter().map(|wanted| (wanted.frame, namer.names(wanted.address, wanted.function_start)));
+            let named: Vec<_> = named.filter(|(_, names)| !names.is_empty()).collect();
+            if named.len() < some.len() {
+                self.incomplete.entry(module).or_insert_with(|| origin.clone());
+            }
+            _ = self.outbox.send(Answer::Names(named));
+        }
+        *used = Instant::now();
+        if *sent != notes_of(namer) {
+            *sent = notes_of(namer);
+            _ = self.outbox.send(Answer::Notes(module, sent.clone()));
+        }
+    }
+
+    fn suggest_packages(&self) {
+        let mut modules: Vec<_> = self.incomplete.iter().filter(|(_, origin)| origin.path.is_absolute()).collect();
+        modules.sort_by_key(|(_, origin)| Arc::as_ptr(&origin.root));
+        for sharing_root in modules.chunk_by(|a, b| Arc::ptr_eq(&a.1.root, &b.1.root)) {
+            let paths: Vec<&Path> = sharing_root.iter().map(|(_, origin)| origin.path.as_path()).collect();
+            let packages = debug_packages(&sharing_root[0].1.root, &paths);
+            for &(&module, origin) in sharing_root {
+                let notes =
+                    ModuleNotes { debug_package: packages.get(&origin.path).cloned(), ..ModuleNotes::default() };
+                _ = self.outbox.send(Answer::Notes(module, notes));
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The processes being recorded, followed through fork, exec and exit.
+
+use std::{
+    io,
+    rc::Rc,
+    sync::{Arc, Weak},
+};
+
+use dawdle_elf::Root;
+use dawdle_perf::{Mapping, SideBand};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Task,
+    address_space::{AddressSpace, Source},
+    jit::JitNames,
+    modules::{Modules, Whereabouts},
+    procfs,
+};
+
+/// An address in no known mapping has `/proc` read again at most this often.
+const RELOAD_INTERVAL_NS: u64 = 1_000_000_000;
+
+/// Whose side-band is followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watch {
+    /// That of the targets and their descendants.
+    Families,
+    /// Everyone's, since any process may become a target. Files are opened only for those that are.
+    Candidates,
+    /// Everyone is a target.
+    Everyone,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Life {
+    Running,
+    MayHaveEnded,
+    /// Kept for one more sweep, for its last events.
+    Ended,
+}
+
+pub(crate) struct Process {
+    pub pid: u32,
+    /// One that was alive lately; the first thread may not be.
+    pub tid: u32,
+    pub space: AddressSpace,
+    /// The engine's name for this process and program, once an event has shown it.
+    pub image: Option<u64>,
+    pub root: Arc<Root>,
+    pub jit: JitNames,
+    is_target: bool,
+    /// Every mapping is known.
+    is_loaded: bool,
+    loaded_at: u64,
+    life: Life,
+}
+
+/// What every process needs when it changes.
+pub(crate) struct Shared {
+    pub modules: Modules,
+    last_version: u32,
+    own_root: Arc<Root>,
+    roots: FxHashMap<(u64, u64), Weak<Root>>,
+}
+
+pub(crate) struct Processes {
+    pub shared: Shared,
+    watch: Watch,
+    by_pid: FxHashMap<u32, Process>,
+    /// Those that have ended or been replaced since the last sweep.
+    retired: Vec<Process>,
+}
+
+impl Shared {
+    fn root_of(&mut self, tid: u32) -> Option<Arc<Root>> {
+        let root = Root::of(tid).ok()?;
+        let known = self.roots.entry(root.identity().ok()?).or_default();
+        let root = known.upgrade().unwrap_or_else(|| Arc::new(root));
+        *known = Arc::downgrade(&root);
+        Some(root)
+    }
+}
+
+impl Process {
+    fn new(pid: u32, root: Arc<Root>, is_target: bool) -> Process {
+        let (space, jit) = Default::default();
+        Process {
+            pid,
+            tid: pid,
+            space,
+            image: None,
+            root,
+            jit,
+            is_target,
+            is_loaded: false,
+            loaded_at: 0,
+            life: Life::Running,
+        }
+    }
+
+    pub fn whereabouts(&self) -> Whereabouts<'_> {
+        Whereabouts { tid: self.tid, root: &self.root }
+    }
+
+    /// For mappings that the kernel does not report, such as a moved one.
+    pub fn reload_for_unknown_address(&mut self, time: u64, shared: &mut Shared) {
+        if time > self.loaded_at + RELOAD_INTERVAL_NS {
+            self.load(time, shared);
+        }
+    }
+
+    fn load(&mut self, time: u64, shared: &mut Shared) {
+        self.refresh_root(shared);
+        for mapping in procfs::code_mappings(self.tid) {
+            self.map(mapping, shared);
+        }
+        (self.is_loaded, self.loaded_at) = (true, time);
+    }
+
+    fn refresh_root(&mut self, shared: &mut Shared) {
+        if let Some(root) = shared.root_of(self.tid) {
+            self.root = root;
+        }
+    }
+
+    fn map(&mut self, mapping: Mapping, shared: &mut Shared) -> Option<Rc<Source>> {
+        let source = self.space.map(mapping, &mut shared.last_version)?;
+        self.jit.notice(&source.mapping, self.pid, &Whereabouts { tid: self.tid, root: &self.root });
+        Some(source)
+    }
+}
+
+impl Processes {
+    pub fn new(watch: Watch, modules: Modules) -> io::Result<Processes> {
+        let shared = Shared { modules, last_version: 0, own_root: Arc::new(Root::own()?), roots: FxHashMap::default() };
+        Ok(Processes { shared, watch, by_pid: FxHashMap::default(), retired: Vec::new() })
+    }
+
+    pub fn add_target(&mut self, pid: u32, tid: u32) {
+        let process = self.by_pid.entry(pid).or_insert_with(|| Process::new(pid, self.shared.own_root.clone(), true));
+        (process.is_target, process.tid) = (true, tid);
+    }
+
+    /// The process of an event, with its mappings.
+    pub fn of_event(&mut self, task: &Task, image: u64, time: u64) -> (&mut Process, &mut Shared) {
+        // Its exec, or the end of its pid's last holder, was lost.
+        if self.by_pid.get(&task.pid).is_some_and(|process| process.image.is_some_and(|known| known != image)) {
+            self.retired.extend(self.by_pid.remove(&task.pid));
+        }
+        let process =
+            self.by_pid.entry(task.pid).or_insert_with(|| Process::new(task.pid, self.shared.own_root.clone(), true));
+        (process.is_target, process.tid, process.image) = (true, task.tid, Some(image));
+        if !process.is_loaded {
+            process.load(time, &mut self.shared);
+        }
+        (process, &mut self.shared)
+    }
+
+    pub fn get(&mut self, pid: u32) -> Option<(&mut Process, &mut Shared)> {
+        Some((self.by_pid.get_mut(&pid)?, &mut self.shared))
+    }
+
+    /// True if the mappings of a process with events have changed.
+    pub fn apply(&mut self, time: u64, pid: u32, change: SideBand) -> bool {
+        let is_followed = |pid| pid != 0 && (self.watch != Watch::Families || self.by_pid.contains_key(&pid));
+        let subject = if let SideBand::ForkedFrom(parent) = change { parent } else { pid };
+        if !is_followed(subject) {
+            // Whoever had the pid before is gone.
+            self.retired.extend(self.by_pid.remove(&pid));
+            return false;
+        }
+        let (shared, is_target) = (&mut self.shared, self.watch == Watch::Everyone);
+        let process =
+            self.by_pid.entry(subject).or_insert_with(|| Process::new(subject, shared.own_root.clone(), is_target));
+        let mut successor = Process { loaded_at: time, ..Process::new(pid, process.root.clone(), process.is_target) };
+        match change {
+            SideBand::Mapped(mapping) => {
+                let Some(source) = process.map(mapping, shared).filter(|_| process.is_target) else { return false };
+                // Now, while the process and the file are still there.
+                source.contents(&mut shared.modules, &process.whereabouts());
+                return process.image.is_some();
+            }
+            SideBand::LeaderExited => {
+                process.life = Life::MayHaveEnded;
+                return false;
+            }
+            SideBand::ForkedFrom(_) => {
+                if process.is_target && !process.is_loaded {
+                    process.load(time, shared);
+                }
+                (successor.space, successor.is_loaded) = (process.space.clone(), process.is_loaded);
+            }
+            SideBand::Execed => {
+                successor.is_loaded = true;
+                successor.refresh_root(shared);
+            }
+        }
+        self.retired.extend(self.by_pid.insert(pid, successor).filter(|old| old.jit.has_unnamed()));
+        false
+    }
+
+    /// After lost side-band, nothing that is known can be relied on.
+    pub fn doubt_all(&mut self) {
+        for process in self.by_pid.values_mut() {
+            (process.is_loaded, process.life) = (false, Life::MayHaveEnded);
+        }
+    }
+
+    /// Shows `visit` each process, and says whether it is for the last time.
+    pub fn sweep(&mut self, is_final: bool, mut visit: impl FnMut(&mut Process, bool)) {
+        self.retired
+            .extend(self.by_pid.extract_if(|_, process| is_final || process.life == Life::Ended).map(|(_, gone)| gone));
+        self.retired.drain(..).for_each(|mut process| visit(&mut process, true));
+        for process in self.by_pid.values_mut() {
+            if process.life == Life::MayHaveEnded && !procfs::exists(process.pid) {
+                process.life = Life::Ended;
+            }
+            visit(process, false);
+        }
+        self.shared.roots.retain(|_, root| root.strong_count() > 0);
+    }
+}

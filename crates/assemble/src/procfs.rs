@@ -1,0 +1,84 @@
+//! What `/proc` says about a process. Any of its threads' ids will do, which matters once the first has exited.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    os::unix::{ffi::OsStrExt, fs::FileExt},
+    time::{Duration, SystemTime},
+};
+
+use dawdle_perf::{FileId, Mapping};
+
+/// The executable mappings, or none if the process is gone.
+pub(crate) fn code_mappings(tid: u32) -> Vec<Mapping> {
+    let Ok(maps) = File::open(format!("/proc/{tid}/maps")) else { return Vec::new() };
+    BufReader::new(maps).split(b'\n').map_while(Result::ok).filter_map(|line| parse_code_mapping(&line)).collect()
+}
+
+fn parse_code_mapping(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = text()?.split_once('-')?;
+    text().filter(|access| access.contains('x'))?;
+    let (offset, (major, minor), inode) = (hex(text()?)?, text()?.split_once(':')?, text()?.parse().ok()?);
+    let file = FileId { major: hex(major)? as u32, minor: hex(minor)? as u32, inode };
+    let path = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into();
+    Some(Mapping { start: hex(start)?, end: hex(end)?, offset, file, path })
+}
+
+/// The vDSO, which is the same in every 64-bit process.
+pub(crate) fn own_vdso() -> Option<Vec<u8>> {
+    let mapping = code_mappings(std::process::id()).into_iter().find(|mapping| mapping.path.as_os_str() == "[vdso]")?;
+    let mut image = vec![0; (mapping.end - mapping.start) as usize];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut image, mapping.start).ok()?;
+    Some(image)
+}
+
+/// The value after `key` in `/proc/ID/status`.
+pub fn status(id: u32, key: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{id}/status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().into()))
+}
+
+/// How far a process's `CLOCK_MONOTONIC` is ahead of the kernel's, because of its time namespace.
+pub fn monotonic_offset(pid: u32) -> i64 {
+    let offsets = fs::read_to_string(format!("/proc/{pid}/timens_offsets")).unwrap_or_default();
+    let fields = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
+    let mut numbers = fields.split_whitespace().map(|number| number.parse::<i64>().unwrap_or(0));
+    numbers.next().unwrap_or(0).saturating_mul(1_000_000_000).saturating_add(numbers.next().unwrap_or(0))
+}
+
+/// When the process began, by the wall clock.
+pub(crate) fn started(pid: u32) -> Option<SystemTime> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+    let up = Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Boottime)).ok()?;
+    let since_boot = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
+    SystemTime::now().checked_sub(up.saturating_sub(since_boot))
+}
+
+pub(crate) fn exists(pid: u32) -> bool {
+    fs::exists(format!("/proc/{pid}")).unwrap_or(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_keep_their_spaces_and_data_mappings_are_left_out() {
+        let mapping = parse_code_mapping(b"1000-3000 r-xp 00002000 fe:01 42     /opt/my app (deleted)").unwrap();
+        let file = FileId { major: 0xfe, minor: 1, inode: 42 };
+        assert_eq!(
+            mapping,
+            Mapping { start: 0x1000, end: 0x3000, offset: 0x2000, file, path: "/opt/my app (deleted)".into() }
+        );
+        assert_eq!(parse_code_mapping(b"1000-3000 rwxp 00000000 00:00 0 ").unwrap().file, FileId::default());
+        assert_eq!(parse_code_mapping(b"1000-3000 rw-p 00000000 00:00 0"), None);
+    }
+}

@@ -1,0 +1,135 @@
+//! Events as an engine delivers them.
+
+use dawdle_profile::{Level, State};
+use dawdle_unwind::{Cursor, Frame, Memory, Stop};
+
+/// A thread, with ids as the recorder's PID namespace sees them: 0 where it cannot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+    pub process: [u8; 16],
+    pub thread: [u8; 16],
+}
+
+pub struct RawEvent {
+    /// When the stacks were taken.
+    pub time: u64,
+    pub task: Task,
+    /// Differs between processes that have had the same pid, and before and after an exec.
+    pub image: u64,
+    /// Innermost first.
+    pub kernel_stack: Vec<u64>,
+    pub stack: RawStack,
+    pub kind: RawKind,
+}
+
+pub enum RawKind {
+    Sample {
+        level: Level,
+        weight_ns: u64,
+    },
+    /// A wait that ended at the event's time, and was kept with a chance of its length over `period_ns`.
+    Wait {
+        wait: RawWait,
+        period_ns: u64,
+    },
+    /// A wait that was still going on.
+    OpenWait(RawWait),
+    /// The task, or an interrupt on top of it, ended the wait that `woken_tid` began at `out_time`.
+    Waker {
+        woken_tid: u32,
+        out_time: u64,
+    },
+    /// The task is about to lose its user stack, by exit or exec.
+    Parting {
+        is_exiting: bool,
+    },
+    /// The start of the walk in this thread's next event, to be walked here too and compared with it.
+    Rehearsal,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RawWait {
+    pub state: State,
+    pub out_time: u64,
+    pub wake_time: Option<u64>,
+    pub preemptor: Option<Task>,
+}
+
+/// A user stack as far as the engine walked it.
+pub struct RawStack {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// Of the mappings that those frames were found with.
+    pub version: u32,
+    pub rest: Rest,
+}
+
+pub enum Rest {
+    Stopped(Stop),
+    Unfinished(Box<Unfinished>),
+    /// The thread is exiting or in the middle of an exec.
+    Gone {
+        is_exiting: bool,
+    },
+    /// 32-bit code.
+    Unsupported,
+    /// The thread never runs in user mode.
+    KernelThread,
+    /// The thread is not being recorded.
+    NotWalked,
+}
+
+pub struct Unfinished {
+    pub cursor: Cursor,
+    pub memory: StackCopy,
+}
+
+/// Pieces of a thread's memory as they were when the event was taken. They never reach the file.
+#[derive(Default)]
+pub struct StackCopy {
+    pieces: Vec<(u64, Box<[u8]>)>,
+}
+
+impl StackCopy {
+    pub fn add(&mut self, address: u64, bytes: impl Into<Box<[u8]>>) {
+        self.pieces.insert(self.pieces.partition_point(|piece| piece.0 < address), (address, bytes.into()));
+    }
+
+    /// What was copied from `address` to the end of its piece.
+    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        let (start, bytes) = self.pieces[..self.pieces.partition_point(|piece| piece.0 <= address)].last()?;
+        bytes.get((address - start) as usize..).filter(|rest| !rest.is_empty())
+    }
+}
+
+impl Memory for StackCopy {
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        for (offset, byte) in (0..).zip(&mut word) {
+            match self.bytes_at(address.checked_add(offset)?)? {
+                whole if offset == 0 && whole.len() >= 8 => {
+                    return whole.first_chunk().copied().map(u64::from_le_bytes);
+                }
+                part => *byte = part[0],
+            }
+        }
+        Some(u64::from_le_bytes(word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_may_span_two_pieces_but_not_a_hole() {
+        let mut copy = StackCopy::default();
+        copy.add(0x108, [9, 10, 11, 12]);
+        copy.add(0x100, [1, 2, 3, 4, 5, 6, 7, 8]);
+        assert_eq!(copy.word(0x100), Some(0x0807_0605_0403_0201));
+        assert_eq!(copy.word(0x104), Some(0x0c0b_0a09_0807_0605));
+        assert_eq!([0xff, 0x105, u64::MAX].map(|address| copy.word(address)), [None; 3]);
+    }
+}

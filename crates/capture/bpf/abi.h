@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the programs and the recorder share. src/bpf/abi.rs is its twin, and both sides pin the sizes.
+#pragma once
+#include "arch.h"
+
+enum { MAX_FRAMES = 2048, MAX_KERNEL_FRAMES = 127, MAX_MAPPINGS = 128, ROWS_PER_BLOCK = 1024, REGION_BITS = 16 };
+
+// From the recorder.
+
+enum scope { SCOPE_CHILDREN, SCOPE_ROOTS, SCOPE_CGROUP, SCOPE_ALL };
+
+struct settings {
+    u64 period;
+    u64 cgroup;
+    u32 scope;
+    u32 launcher; // the thread whose children SCOPE_CHILDREN takes in
+    u64 checks_walker; // each walk is preceded by a REHEARSAL: its start, for the recorder to walk too
+};
+
+enum pass { PASS_ADOPT, PASS_LIST };
+
+// What the next run of the task iterator does. Waits that began in (after, until] are listed with their stacks.
+struct request {
+    u64 pass, after, until;
+};
+
+enum { RULE_UNCOVERED, RULE_UNLISTED };
+enum rule_kind { UNKNOWN, OUTERMOST, PLANTED, SIGNAL, FRAME_POINTER, STEP };
+enum { LOADS_CFA = 1, INTERRUPTS_CALLER = 2, ANOTHER_STACK = 4 };
+enum how { SAME, LOST, AT, IS };
+enum { BASE_CFA = REGISTER_COUNT };
+
+struct location {
+    u8 how, base;
+    s16 offset;
+};
+
+struct rule {
+    u8 kind, source, flags, cfa_register;
+    s32 cfa_offset, cfa_addend;
+    struct location return_address, stack_pointer, saved[SAVED_COUNT];
+};
+
+struct row {
+    u16 offset, rule;
+};
+
+struct code_key {
+    u32 module;
+    u32 interrupted; // for a spot; 0 for a region
+    u64 address;     // for a spot; a region's number for a region
+};
+
+struct region {
+    u32 first_row, row_count;
+};
+
+struct mapping {
+    u64 start, end;
+    u32 module;
+    u32 address; // of `start` in the file; with module 0, the one rule for all of it
+};
+
+struct process {
+    u32 version, count;
+    u64 image;
+    struct mapping mappings[MAX_MAPPINGS];
+};
+
+// To the recorder.
+
+enum kind { SAMPLE, WAIT, WAKER, PARTING, OPEN_WAIT, STILL_WAITING, ADOPTED, REHEARSAL };
+enum level { LEVEL_KERNEL = 1, LEVEL_USER };
+enum state { SLEEP = 1, IO, UNINTERRUPTIBLE, PREEMPTED, STOPPED };
+enum stop {
+    WALKING,
+    ROOT,
+    NO_UNWIND_INFO,
+    UNREADABLE,
+    REGISTER_LOST,
+    BAD_FRAME,
+    TOO_DEEP,
+    UNFINISHED, // a cursor follows the frames
+    STACK_GONE,
+    UNSUPPORTED,
+    KERNEL_THREAD,
+    NOT_WALKED,
+};
+enum { SOURCE_REGISTERS = 0, FIRST_GUESSED_SOURCE = 6 };
+
+// As the recorder's PID namespace sees them, or 0.
+struct names {
+    u32 pid, tid;
+    u64 process[2], thread[2];
+};
+
+// Then the kernel's frames and the user's, innermost first. A user frame has its source in the top byte.
+struct event {
+    u8 kind, level_or_state, stop, is_exiting;
+    u16 kernel_depth, user_depth;
+    u64 time;
+    struct names who;
+    u64 image;   // tells a process from an earlier one with its pid, and from itself before an exec
+    u32 version; // of the mappings that the walk used
+    u32 copy;    // which pages are this event's
+    u64 out_time, wake_time;
+    struct names other; // who preempted a waiting thread, or whom a waker woke
+};
+
+struct cursor {
+    u64 pc, code;
+    u16 known;
+    u8 interrupted, found_by;
+    u32 unused;
+    u64 registers[REGISTER_COUNT];
+};
+
+struct page {
+    u64 address;
+    u32 copy, unused;
+    u8 bytes[PAGE_BYTES];
+};
+
+struct totals {
+    u64 kernel_ns, lost_events, lost_threads, lost_waits;
+};
+
+_Static_assert(sizeof(struct settings) == 32 && sizeof(struct request) == 24 && sizeof(struct rule) == 44, "");
+_Static_assert(sizeof(struct process) == 3088 && sizeof(struct event) == 128 && sizeof(struct cursor) == 152, "");

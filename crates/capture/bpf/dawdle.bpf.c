@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The programs of the bpf engine. After a change here or in a header, run `cargo xtask bpf`.
+#include "events.h"
+
+char licence[] SECTION("license") = "Dual MIT/GPL";
+
+// The scheduler hooks are too short to time every run, so one in this many stands for the rest.
+enum { TIMED_ONE_IN = 64 };
+
+// A kept wait, on its way from the switch to the first hook that runs in the resumed thread's address space.
+struct resuming {
+    u64 in_time, out_time;
+    u32 switches;
+};
+
+MAP(resumings, MAP_PER_CPU, u32, struct resuming, 1);
+MAP(requests, MAP_ARRAY, u32, struct request, 1);
+
+SECTION("perf_event")
+int tick(struct entry_registers *context) {
+    struct task_struct *task = current_task();
+    struct thread *thread = recorded(task);
+    if (!thread)
+        return 0;
+    u64 time = now();
+    struct scratch *s = begin_event(TICK_SLOT, SAMPLE, time, task, thread);
+    if (!s)
+        return 0;
+    s->event.level_or_state = is_user_mode(context) ? LEVEL_USER : LEVEL_KERNEL;
+    if (s->event.level_or_state == LEVEL_KERNEL)
+        add_kernel_stack(context, s);
+    add_user_stack(context, s, TICK_SLOT, task, thread);
+    send(context, s, time);
+    return 0;
+}
+
+INLINE enum state state_of(struct task_struct *task, u32 state) {
+    if (!state)
+        return PREEMPTED;
+    if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN))
+        return STOPPED;
+    if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) != TASK_UNINTERRUPTIBLE)
+        return SLEEP;
+    return READ_BITS(task, in_iowait) ? IO : UNINTERRUPTIBLE;
+}
+
+// Draws the threshold from (0, period], so that a wait is kept with a chance of length / period, or 1.
+INLINE void begin_wait(struct thread *thread, u64 time, enum state state) {
+    thread->random = thread->random * 1664525 + 1013904223;
+    thread->threshold = 1 + (thread->random * settings.period >> 32);
+    thread->state = state, thread->wake_time = 0, thread->preemptor.tid = 0;
+    thread->out_time = time;
+}
+
+SECTION("tp_btf/sched_switch")
+int switched(u64 *arguments) {
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    struct thread *leaving = recorded(previous), *arriving = thread_of(next);
+    if (!leaving && !arriving)
+        return 0;
+    struct resuming *resuming = entry(&resumings, 0);
+    if (!resuming)
+        return 0;
+    u64 time = now();
+    if (resuming->in_time) {
+        COUNT(lost_waits, 1);
+        resuming->in_time = 0;
+    }
+    u32 state = (u8)arguments[0] ? 0 : arguments[3];
+    if (leaving && !(state & TASK_DEAD)) {
+        begin_wait(leaving, time, state_of(previous, state));
+        if (!state)
+            name(&leaving->preemptor, next);
+    }
+    if (arriving && arriving->out_time) {
+        if (time - arriving->out_time >= arriving->threshold)
+            resuming->in_time = time, resuming->out_time = arriving->out_time;
+        arriving->out_time = 0;
+    }
+    // This covers the part of this hook after the clock was read; the other two hooks cost about as much each.
+    if (++resuming->switches % TIMED_ONE_IN == 0)
+        COUNT(kernel_ns, 3 * TIMED_ONE_IN * (now() - time));
+    return 0;
+}
+
+INLINE void describe_wait(struct scratch *s, struct thread *thread, u64 out_time) {
+    s->event.level_or_state = thread->state;
+    s->event.out_time = out_time, s->event.wake_time = thread->wake_time;
+    if (thread->preemptor.tid)
+        s->event.other = thread->preemptor;
+}
+
+INLINE int send_kept_wait(void *context) {
+    struct resuming *resuming = entry(&resumings, 0);
+    if (!resuming || !resuming->in_time)
+        return 0;
+    u64 began = now(), in_time = resuming->in_time;
+    resuming->in_time = 0;
+    struct task_struct *task = current_task();
+    struct thread *thread = thread_of(task);
+    struct scratch *s = thread ? begin_event(WAIT_SLOT, WAIT, in_time, task, thread) : NULL;
+    if (!thread || !s)
+        return 0;
+    describe_wait(s, thread, resuming->out_time);
+    add_kernel_stack(context, s);
+    add_user_stack(context, s, WAIT_SLOT, task, thread);
+    send(context, s, began);
+    return 0;
+}
+
+SECTION("tp_btf/sched_exit_tp")
+int resumed(void *context) { return send_kept_wait(context); }
+
+// For kernels before 6.15, on finish_task_switch.
+SECTION("kprobe")
+int resumed_kprobe(void *context) { return send_kept_wait(context); }
+
+SECTION("tp_btf/sched_waking")
+int waking(u64 *arguments) {
+    struct task_struct *task = (void *)arguments[0];
+    struct thread *woken = thread_of(task);
+    if (!woken)
+        return 0;
+    // A thread that has not left its CPU yet has no wait; if it still leaves, that wait is all spent runnable.
+    u64 out_time = woken->out_time;
+    if (!out_time || woken->state == PREEMPTED)
+        return 0;
+    u64 time = woken->wake_time = now();
+    if (time - out_time < woken->threshold)
+        return 0;
+
+    struct task_struct *waker = current_task();
+    struct thread *thread = recorded(waker);
+    struct scratch *s = begin_event(WAKER_SLOT, WAKER, time, waker, thread);
+    if (!s)
+        return 0;
+    s->event.other.tid = tid_of(task) ?: woken->tid, s->event.out_time = out_time;
+    add_kernel_stack(arguments, s);
+    if (thread)
+        add_user_stack(arguments, s, WAKER_SLOT, waker, thread);
+    send(arguments, s, time);
+    return 0;
+}
+
+// At exit and exec: the last chance to see the stack that the rest of the system call belongs to.
+SECTION("raw_tp")
+int parting(void *context) {
+    struct task_struct *task = current_task();
+    struct thread *thread = recorded(task);
+    if (!thread || !task->mm)
+        return 0;
+    u64 time = now();
+    struct scratch *s = begin_event(PARTING_SLOT, PARTING, time, task, thread);
+    if (!s)
+        return 0;
+    add_user_stack(context, s, PARTING_SLOT, task, thread);
+    send(context, s, time);
+    return 0;
+}
+
+SECTION("tp_btf/sched_process_fork")
+int forked(u64 *arguments) {
+    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    if (!own_namespace)
+        return 0;
+    int is_launched = settings.scope == SCOPE_CHILDREN && child->pid == child->tgid && tid_of(parent) == settings.launcher;
+    int takes_everyone = settings.scope == SCOPE_CGROUP || settings.scope == SCOPE_ALL;
+    if (!is_launched && !(takes_everyone ? tid_of(child) != 0 : thread_of(parent) != NULL))
+        return 0;
+    struct thread *thread = adopt(child);
+    if (!thread)
+        return 0;
+    thread->is_dormant = is_launched, thread->exec_count = child->self_exec_id;
+    struct entry_registers *own = task_registers(child), *creators = task_registers(parent);
+    if (READ(own->sp) != READ(creators->sp))
+        thread->first_pc = READ(own->ip), thread->first_sp = READ(own->sp);
+    if (is_recorded(thread, child))
+        begin_wait(thread, now(), PREEMPTED);
+    return 0;
+}
+
+// Takes a task in, and begins its wait if it is off the CPU. True if it is new.
+INLINE int take_in(struct task_struct *task) {
+    struct thread *thread = thread_of(task);
+    int is_new = !thread;
+    if (is_new) {
+        if (settings.scope == SCOPE_CHILDREN || (settings.scope == SCOPE_ROOTS && !descends_from_a_root(task)))
+            return 0;
+        thread = adopt(task);
+    }
+    if (!thread || !is_recorded(thread, task))
+        return 0;
+    // If the task runs just now, this time is overwritten when it next leaves the CPU, before anything reads it.
+    if (!thread->out_time && !READ_BITS(task, on_cpu))
+        begin_wait(thread, now(), state_of(task, task->__state));
+    return is_new;
+}
+
+SECTION("iter/task")
+int each_task(struct task_iterator *iterator) {
+    struct task_struct *task = iterator->task;
+    struct request *request = entry(&requests, 0);
+    if (!task || !request || task->exit_state)
+        return 0;
+    if (!own_namespace)
+        note_own_namespace();
+    if (request->pass == PASS_ADOPT && !take_in(task))
+        return 0;
+    struct thread *thread = thread_of(task);
+    if (!thread)
+        return 0;
+    u64 out_time = thread->out_time;
+    if (request->pass == PASS_LIST && (!out_time || READ_BITS(task, on_cpu)))
+        return 0;
+    enum kind kind = request->pass == PASS_ADOPT ? ADOPTED : STILL_WAITING;
+    struct scratch *s = begin_event(ITERATOR_SLOT, kind, now(), task, thread);
+    if (!s)
+        return 0;
+    describe_wait(s, thread, out_time);
+    // The recorder reads the stack of a waiting thread itself, and lists again to see that it has not moved.
+    if (kind == STILL_WAITING && request->after < out_time && out_time <= request->until) {
+        s->event.kind = OPEN_WAIT;
+        note_kernel_depth(s, task_kernel_stack(task, s->words, MAX_KERNEL_FRAMES * 8, 0));
+        if (begin_walk(s, task, thread))
+            append_cursor(s);
+    }
+    seq_write(iterator->meta->seq, &s->event, event_bytes(s));
+    return 0;
+}

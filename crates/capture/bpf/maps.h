@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The maps that more than one part uses. The recorder sets the sizes given here as 1.
+#pragma once
+#include "abi.h"
+
+#define MAP(name, kind, key_type, value_type, entries) \
+    struct { \
+        MAP_NUMBER(type, kind); \
+        MAP_TYPE(key, key_type); \
+        MAP_TYPE(value, value_type); \
+        MAP_NUMBER(max_entries, entries); \
+    } name SECTION(".maps")
+
+#define RING(name) \
+    struct { \
+        MAP_NUMBER(type, MAP_PERF_EVENTS); \
+        MAP_NUMBER(key_size, 4); \
+        MAP_NUMBER(value_size, 4); \
+    } name SECTION(".maps")
+
+const volatile struct settings settings = {};
+
+RING(events);
+// Stack copies have rings of their own, so that they never crowd out an event.
+RING(copies);
+MAP(totals, MAP_PER_CPU, u32, struct totals, 1);
+
+INLINE void *entry(void *array, u32 index) { return map_lookup(array, &index); }
+
+#define COUNT(total, amount) \
+    do { \
+        struct totals *totals_ = entry(&totals, 0); \
+        if (totals_) \
+            totals_->total += (amount); \
+    } while (0)

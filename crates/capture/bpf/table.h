@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// From an address to its rule, through the tables that the recorder fills on demand.
+#pragma once
+#include "scratch.h"
+
+struct row_block {
+    struct row rows[ROWS_PER_BLOCK];
+};
+
+MAP(processes, MAP_LRU_HASH, u32, struct process, 1024);
+MAP(regions, MAP_HASH, struct code_key, struct region, 1);
+MAP(spots, MAP_LRU_HASH, struct code_key, u32, 16384);
+MAP(row_blocks, MAP_ARRAY, u32, struct row_block, 1);
+MAP(rules, MAP_ARRAY, u32, struct rule, 1);
+
+INLINE struct row row_at(u32 index) {
+    struct row_block *block = entry(&row_blocks, index / ROWS_PER_BLOCK);
+    return block ? block->rows[index % ROWS_PER_BLOCK] : (struct row){.rule = RULE_UNLISTED};
+}
+
+GLOBAL u32 rule_in_module(u32 module, u64 address, u32 interrupted) {
+    struct code_key key = {.module = module, .address = address >> REGION_BITS};
+    struct region *region = map_lookup(&regions, &key);
+    if (!region)
+        return RULE_UNLISTED;
+    u32 first = region->first_row, span = region->row_count;
+    for (int round = 0; round < REGION_BITS && span > 1; round++) {
+        u32 half = span / 2;
+        // All ones if that row starts at or before the address; a branch here would multiply the verifier's work.
+        long long at_or_before = (long long)row_at(first + half).offset - (u16)address - 1;
+        PIN(at_or_before);
+        first += half & (at_or_before >> 63);
+        span -= half;
+    }
+    u32 rule = row_at(first).rule;
+    if (rule != RULE_UNCOVERED)
+        return rule;
+    key.interrupted = interrupted, key.address = address;
+    u32 *spot = map_lookup(&spots, &key);
+    return spot ? *spot : RULE_UNLISTED;
+}
+
+GLOBAL u32 rule_in_process(struct scratch *s, u64 address) {
+    if (!s)
+        return RULE_UNLISTED;
+    struct process *process = map_lookup(&processes, &s->event.who.pid);
+    if (!process || process->version != s->event.version)
+        return RULE_UNLISTED;
+    // Unused entries start at the highest address.
+    u64 index = 0;
+    for (u32 half = MAX_MAPPINGS / 2; half; half /= 2) {
+        long long at_or_before = process->mappings[(index + half) % MAX_MAPPINGS].start - address - 1;
+        PIN(at_or_before);
+        index += half & (at_or_before >> 63);
+    }
+    PIN(index);
+    struct mapping mapping = process->mappings[index % MAX_MAPPINGS];
+    // The map hands a replaced entry's memory straight to the next update.
+    __asm__ volatile("" ::: "memory");
+    if (address < mapping.start || address >= mapping.end || process->version != s->event.version)
+        return RULE_UNLISTED;
+    if (!mapping.module)
+        return mapping.address;
+    return rule_in_module(mapping.module, address - mapping.start + mapping.address, s->interrupted);
+}
+
+// The rule for the walk's place, or null if only the recorder can tell.
+INLINE struct rule *find_rule(struct scratch *s, u64 address) {
+    u64 place = address << 1 | s->interrupted;
+    struct cached_rule *cached = &s->cache[(place + s->event.version) * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_BITS)];
+    if (cached->place != place || cached->version != s->event.version) {
+        u32 rule = rule_in_process(s, address);
+        if (rule == RULE_UNLISTED)
+            return NULL;
+        *cached = (struct cached_rule){place, s->event.version, rule};
+    }
+    return entry(&rules, cached->rule);
+}

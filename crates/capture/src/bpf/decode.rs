@@ -1,0 +1,124 @@
+//! From the bytes that the BPF programs write to raw events.
+
+use dawdle_assemble::{RawEvent, RawKind, RawStack, RawWait, Rest, StackCopy, Task, Unfinished};
+use dawdle_profile::{Level, State};
+use dawdle_unwind::{Cursor, Frame, Place, Source, Stop, arch::Registers};
+use zerocopy::FromBytes;
+
+use super::abi::{self, kind, level, state, stop};
+
+#[derive(Clone, Copy)]
+pub struct Decoder {
+    pub period_ns: u64,
+    /// How far the recorder's clock is ahead of the kernel's, in a time namespace.
+    pub clock_offset: i64,
+}
+
+/// One event's parts.
+pub struct Written<'a> {
+    pub header: abi::Event,
+    words: &'a [[u8; 8]],
+    cursor: Option<abi::Cursor>,
+}
+
+impl<'a> Written<'a> {
+    /// Takes the first event off `bytes`.
+    pub fn split(bytes: &mut &'a [u8]) -> Option<Written<'a>> {
+        let (header, mut rest) = abi::Event::read_from_prefix(bytes).ok()?;
+        let words =
+            rest.split_off(..8 * (usize::from(header.kernel_depth) + usize::from(header.user_depth)))?.as_chunks().0;
+        let cursor_bytes = if header.stop == stop::UNFINISHED { size_of::<abi::Cursor>() } else { 0 };
+        let cursor = abi::Cursor::read_from_bytes(rest.split_off(..cursor_bytes)?).ok();
+        *bytes = rest;
+        Some(Written { header, words, cursor })
+    }
+}
+
+pub fn task(names: abi::Names) -> Task {
+    Task { pid: names.pid, tid: names.tid, process: names.process, thread: names.thread }
+}
+
+fn source(number: u64) -> Source {
+    Source::ALL.get(number as usize).copied().unwrap_or(Source::FramePointer)
+}
+
+impl Decoder {
+    pub fn own_time(&self, kernel_time: u64) -> u64 {
+        kernel_time.saturating_add_signed(self.clock_offset)
+    }
+
+    pub fn kernel_time(&self, own_time: u64) -> u64 {
+        own_time.saturating_add_signed(-self.clock_offset)
+    }
+
+    /// `None` for the kinds that only name a thread. An unfinished stack has no pages as yet.
+    pub fn event(&self, written: &Written<'_>) -> Option<RawEvent> {
+        let header = &written.header;
+        let kind = match header.kind {
+            kind::SAMPLE => {
+                let level = if header.level_or_state == level::USER { Level::User } else { Level::Kernel };
+                RawKind::Sample { level, weight_ns: self.period_ns }
+            }
+            kind::WAIT => RawKind::Wait { wait: self.wait(header), period_ns: self.period_ns },
+            kind::OPEN_WAIT => RawKind::OpenWait(self.wait(header)),
+            kind::WAKER => RawKind::Waker { woken_tid: header.other.tid, out_time: self.own_time(header.out_time) },
+            kind::PARTING => RawKind::Parting { is_exiting: header.is_exiting != 0 },
+            kind::REHEARSAL => RawKind::Rehearsal,
+            _ => return None,
+        };
+        let (kernel, user) = written.words.split_at(header.kernel_depth.into());
+        let frame =
+            |word: u64| Frame { address: word % (1 << abi::ADDRESS_BITS), found_by: source(word >> abi::ADDRESS_BITS) };
+        let frames = user.iter().copied().map(u64::from_ne_bytes).map(frame).collect();
+        Some(RawEvent {
+            time: self.own_time(header.time),
+            task: task(header.who),
+            image: header.image,
+            kernel_stack: kernel.iter().copied().map(u64::from_ne_bytes).collect(),
+            stack: RawStack { frames, version: header.version, rest: rest(written) },
+            kind,
+        })
+    }
+
+    fn wait(&self, header: &abi::Event) -> RawWait {
+        let state = match header.level_or_state {
+            state::SLEEP => State::Sleep,
+            state::IO => State::Io,
+            state::UNINTERRUPTIBLE => State::Uninterruptible,
+            state::PREEMPTED => State::Preempted,
+            state::STOPPED => State::Stopped,
+            _ => State::Blocked,
+        };
+        RawWait {
+            state,
+            out_time: self.own_time(header.out_time),
+            wake_time: (header.wake_time != 0).then(|| self.own_time(header.wake_time)),
+            preemptor: (header.other.tid != 0).then(|| task(header.other)),
+        }
+    }
+}
+
+fn rest(written: &Written<'_>) -> Rest {
+    if let Some(at) = &written.cursor {
+        let place = Place { pc: at.pc, interrupted: at.interrupted != 0 };
+        let cursor =
+            Cursor { place, registers: Registers::new(at.registers, at.known), found_by: source(at.found_by.into()) };
+        let mut memory = StackCopy::default();
+        if at.code != 0 {
+            memory.add(at.pc, at.code.to_ne_bytes());
+        }
+        return Rest::Unfinished(Box::new(Unfinished { cursor, memory }));
+    }
+    match written.header.stop {
+        stop::ROOT => Rest::Stopped(Stop::Root),
+        stop::NO_UNWIND_INFO => Rest::Stopped(Stop::NoUnwindInfo),
+        stop::UNREADABLE => Rest::Stopped(Stop::Unreadable),
+        stop::REGISTER_LOST => Rest::Stopped(Stop::RegisterLost),
+        stop::BAD_FRAME => Rest::Stopped(Stop::BadFrame),
+        stop::TOO_DEEP => Rest::Stopped(Stop::TooDeep),
+        stop::STACK_GONE => Rest::Gone { is_exiting: written.header.is_exiting != 0 },
+        stop::UNSUPPORTED => Rest::Unsupported,
+        stop::KERNEL_THREAD => Rest::KernelThread,
+        _ => Rest::NotWalked,
+    }
+}

@@ -1,0 +1,154 @@
+//! Loading the BPF object, and attaching its programs.
+
+use std::{
+    fs,
+    io::Read,
+    os::fd::{AsFd, AsRawFd, BorrowedFd},
+};
+
+use aya::{
+    Btf, Ebpf, EbpfLoader, VerifierLogLevel,
+    maps::Map as AnyMap,
+    programs::{BtfTracePoint, Iter, KProbe, PerfEvent, Program, ProgramError, RawTracePoint},
+};
+use dawdle_perf::Event;
+use zerocopy::IntoBytes;
+
+use super::{abi, map::Map};
+use crate::Error;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/dawdle.bpf.o");
+
+/// Everything is detached when this is dropped, or when the process dies.
+pub struct Programs {
+    object: Ebpf,
+    types: Btf,
+    /// What the maps take, by the kernel's account.
+    pub map_bytes: u64,
+    pub possible_cpus: usize,
+}
+
+impl Programs {
+    pub fn load(settings: &abi::Settings, sizes: &[(&str, usize)]) -> Result<Programs, Error> {
+        let possible_cpus = aya::util::nr_cpus().map_err(|(_, error)| Error::kernel("count the CPUs")(error))?;
+        let mut loader = EbpfLoader::new();
+        loader.allow_unsupported_maps().verifier_log_level(VerifierLogLevel::DEBUG);
+        loader.override_global("settings", settings.as_bytes(), true);
+        loader.map_max_entries("scratches", possible_cpus as u32 * abi::SLOT_COUNT);
+        for &(map, entries) in sizes {
+            loader.map_max_entries(map, entries as u32);
+        }
+        if !fs::exists("/sys/kernel/btf/vmlinux").unwrap_or(false) {
+            return Err(Error::NoKernelTypes);
+        }
+        let object = loader.load(OBJECT).map_err(Error::kernel("create the BPF maps"))?;
+        // The loader has a copy of the kernel's types that it does not lend. One at a time keeps the peak low.
+        drop(loader);
+        let types = Btf::from_sys_fs().map_err(Error::kernel("read the kernel's types"))?;
+        let map_bytes = object.maps().filter_map(|(_, map)| fd_info(data(map)?.fd().as_fd(), "memlock")).sum();
+        Ok(Programs { object, types, map_bytes, possible_cpus })
+    }
+
+    pub fn take_map(&mut self, name: &str) -> Result<Map, Error> {
+        let (data, copies) = match self.object.take_map(name) {
+            Some(AnyMap::PerCpuArray(data)) => (data, self.possible_cpus),
+            Some(
+                AnyMap::Array(data) | AnyMap::HashMap(data) | AnyMap::LruHashMap(data) | AnyMap::PerfEventArray(data),
+            ) => (data, 1),
+            _ => unreachable!("the BPF object has no plain map called {name}"),
+        };
+        Map::new(data, copies).map_err(Error::kernel(format!("inspect the BPF map {name}")))
+    }
+
+    pub fn attach_ticks(&mut self, clocks: &[Event]) -> Result<(), Error> {
+        let program: &mut PerfEvent = program(&mut self.object, "tick");
+        program.load().map_err(Error::kernel("load the BPF program for ticks"))?;
+        let fd = program.fd().map_err(Error::kernel("load the BPF program for ticks"))?;
+        clocks.iter().try_for_each(|clock| clock.attach(fd.as_fd())).map_err(Error::kernel("attach to the CPU clocks"))
+    }
+
+    /// The hooks that follow threads through their lives.
+    pub fn attach_lives(&mut self) -> Result<(), Error> {
+        self.attach("forked", "sched_process_fork").map_err(Error::kernel("attach to sched_process_fork"))?;
+        let parting: &mut RawTracePoint = program(&mut self.object, "parting");
+        parting
+            .load()
+            .and_then(|()| parting.attach("sched_process_exit"))
+            .map_err(Error::kernel("attach to sched_process_exit"))?;
+        // Kernels before 6.10 lack it, and samples in the middle of an exec then have no user stack.
+        _ = parting.attach("sched_prepare_exec");
+        let iterator: &mut Iter = program(&mut self.object, "each_task");
+        iterator.load("task", &self.types).map_err(Error::kernel("load the BPF task iterator"))
+    }
+
+    pub fn attach_waits(&mut self) -> Result<(), Error> {
+        match self.attach("resumed", "sched_exit_tp") {
+            Err(ProgramError::Btf(_)) => self.attach_resumed_kprobe()?,
+            attached => attached.map_err(Error::kernel("attach to sched_exit_tp"))?,
+        }
+        self.attach("waking", "sched_waking").map_err(Error::kernel("attach to sched_waking"))?;
+        self.attach("switched", "sched_switch").map_err(Error::kernel("attach to sched_switch"))
+    }
+
+    /// Frees what only attaching needs.
+    pub fn finish_attaching(&mut self) {
+        self.types = Btf::new();
+    }
+
+    /// Runs the task iterator once, and returns what it wrote.
+    pub fn iterate(&mut self) -> Result<Vec<u8>, Error> {
+        const DOING: &str = "list the threads";
+        let iterator: &mut Iter = program(&mut self.object, "each_task");
+        let link = iterator.attach().and_then(|id| iterator.take_link(id)).map_err(Error::kernel(DOING))?;
+        let (mut file, mut written) = (link.into_file().map_err(Error::kernel(DOING))?, Vec::new());
+        loop {
+            match file.read_to_end(&mut written) {
+                // The kernel pauses after a million tasks that write nothing.
+                Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+                done => return done.map(|_| written).map_err(Error::kernel(DOING)),
+            }
+        }
+    }
+
+    /// How often the kernel did not run a program because that program was already running on the CPU.
+    pub fn recursion_misses(&self) -> u64 {
+        self.object.programs().filter_map(|(_, program)| fd_info(program.fd().ok()?.as_fd(), "recursion_misses")).sum()
+    }
+
+    fn attach(&mut self, name: &str, tracepoint: &str) -> Result<(), ProgramError> {
+        let program: &mut BtfTracePoint = program(&mut self.object, name);
+        program.load(tracepoint, &self.types)?;
+        program.attach().map(drop)
+    }
+
+    fn attach_resumed_kprobe(&mut self) -> Result<(), Error> {
+        let probe: &mut KProbe = program(&mut self.object, "resumed_kprobe");
+        probe.load().map_err(|_| Error::NoHookForWaits)?;
+        // The compiler usually leaves the function under another name.
+        let attached =
+            ["finish_task_switch.isra.0", "finish_task_switch"].iter().any(|name| probe.attach(name, 0).is_ok());
+        if attached { Ok(()) } else { Err(Error::NoHookForWaits) }
+    }
+}
+
+fn program<'a, P>(object: &'a mut Ebpf, name: &str) -> &'a mut P
+where
+    &'a mut P: TryFrom<&'a mut Program>,
+{
+    let program = object.program_mut(name).and_then(|program| program.try_into().ok());
+    program.unwrap_or_else(|| unreachable!("the BPF object has no program {name} of that type"))
+}
+
+fn data(map: &AnyMap) -> Option<&aya::maps::MapData> {
+    match map {
+        AnyMap::Array(data) | AnyMap::PerCpuArray(data) | AnyMap::HashMap(data) | AnyMap::LruHashMap(data) => {
+            Some(data)
+        }
+        _ => None,
+    }
+}
+
+fn fd_info(fd: BorrowedFd<'_>, key: &str) -> Option<u64> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", fd.as_raw_fd())).ok()?;
+    info.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.trim().parse().ok())
+}

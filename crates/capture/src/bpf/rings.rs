@@ -1,0 +1,151 @@
+//! Each CPU's rings, merged into one stream in time order.
+
+use std::{
+    io,
+    os::fd::{AsFd, AsRawFd, BorrowedFd},
+};
+
+use dawdle_assemble::{RawEvent, Rest};
+use dawdle_perf::{Event, Record, Ring, SideBand};
+use rustc_hash::FxHashMap;
+use zerocopy::FromBytes;
+
+use super::{
+    abi,
+    decode::{Decoder, Written},
+    map::Map,
+};
+use crate::Error;
+
+const KB: usize = 1 << 10;
+const MB: usize = 1 << 20;
+const SMALLEST_RING: usize = 64 * KB;
+
+pub enum Arrival {
+    Event(RawEvent),
+    SideBand { time: u64, pid: u32, change: SideBand },
+    SideBandLost,
+}
+
+struct Cpu {
+    events: Ring,
+    copies: Ring,
+    side_band: Ring,
+    /// Pages by the copy that they belong to, with the round in which the first came. Its event comes after them.
+    pages: FxHashMap<u32, (u64, Vec<(u64, Box<[u8]>)>)>,
+}
+
+pub struct Rings {
+    cpus: Vec<Cpu>,
+    decoder: Decoder,
+    /// What has been read and not yet passed on.
+    held: Vec<Arrival>,
+    round: u64,
+    pub lost_side_band: u64,
+}
+
+impl Arrival {
+    fn time(&self) -> u64 {
+        match self {
+            Arrival::Event(event) => event.time,
+            Arrival::SideBand { time, .. } => *time,
+            Arrival::SideBandLost => u64::MAX,
+        }
+    }
+}
+
+/// A CPU's share of `total`, as a power of two within limits.
+fn share(total: usize, cpus: usize, least: usize, most: usize) -> usize {
+    1 << (total / cpus).clamp(least, most).ilog2()
+}
+
+impl Cpu {
+    /// `shrink` halves each ring that many times.
+    fn open(cpu: u32, cpu_count: usize, shrink: u32) -> io::Result<Cpu> {
+        let size = |total, least, most| (share(total, cpu_count, least, most) >> shrink).max(SMALLEST_RING);
+        let events = size(32 * MB, 256 * KB, 2 * MB);
+        Ok(Cpu {
+            events: Ring::new(Event::bpf_output(cpu, events as u32 / 4)?, events)?,
+            // A copy means that the tables lack something, so every one wakes the recorder.
+            copies: Ring::new(Event::bpf_output(cpu, 1)?, size(32 * MB, 512 * KB, 8 * MB))?,
+            side_band: Ring::new(Event::side_band(cpu)?, size(8 * MB, 64 * KB, 512 * KB))?,
+            pages: FxHashMap::default(),
+        })
+    }
+}
+
+impl Rings {
+    pub fn open(online: &[u32], events: &Map, copies: &Map, decoder: Decoder) -> Result<Rings, Error> {
+        let open_all =
+            |shrink| online.iter().map(|&cpu| Cpu::open(cpu, online.len(), shrink)).collect::<io::Result<Vec<_>>>();
+        // Without CAP_IPC_LOCK, the rings have to fit in RLIMIT_MEMLOCK.
+        let cpus = (1..=7).fold(open_all(0), |opened, shrink| opened.or_else(|_| open_all(shrink)));
+        let cpus = cpus.map_err(Error::kernel("open the perf rings"))?;
+        for (number, cpu) in online.iter().zip(&cpus) {
+            for (map, ring) in [(events, &cpu.events), (copies, &cpu.copies)] {
+                map.set(number, &ring.as_fd().as_raw_fd()).map_err(Error::kernel("hand the perf rings to BPF"))?;
+            }
+        }
+        Ok(Rings { cpus, decoder, held: Vec::new(), round: 0, lost_side_band: 0 })
+    }
+
+    pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.cpus.iter().flat_map(|cpu| [&cpu.events, &cpu.copies, &cpu.side_band]).map(AsFd::as_fd)
+    }
+
+    /// Passes on what happened before this call: whatever caused it is in some ring by then. True if something
+    /// later has been seen that the tables are waiting for.
+    pub fn drain(&mut self, mut visit: impl FnMut(Arrival)) -> bool {
+        let (horizon, lost_before) = (dawdle_perf::now(), self.lost_side_band);
+        self.round += 1;
+        for index in 0..self.cpus.len() {
+            self.read(index);
+        }
+        self.held.sort_by_key(Arrival::time);
+        let ready = self.held.partition_point(|arrival| arrival.time() < horizon);
+        self.held.drain(..ready).for_each(&mut visit);
+        if self.lost_side_band > lost_before {
+            visit(Arrival::SideBandLost);
+        }
+        let is_urgent = |arrival: &Arrival| match arrival {
+            Arrival::Event(event) => matches!(event.stack.rest, Rest::Unfinished(_)),
+            _ => true,
+        };
+        self.held.iter().any(is_urgent) || self.cpus.iter().any(|cpu| !cpu.pages.is_empty())
+    }
+
+    fn read(&mut self, index: usize) {
+        let (cpu, mut unfinished) = (&mut self.cpus[index], Vec::new());
+        cpu.events.drain(|record| {
+            let Record::Raw(mut bytes) = record else { return };
+            let Some(written) = Written::split(&mut bytes) else { return };
+            if written.header.stop == abi::stop::UNFINISHED {
+                unfinished.push((self.held.len(), written.header.copy));
+            }
+            self.held.extend(self.decoder.event(&written).map(Arrival::Event));
+        });
+        cpu.copies.drain(|record| {
+            let Record::Raw(bytes) = record else { return };
+            let Ok((header, page)) = abi::PageHeader::read_from_prefix(bytes) else { return };
+            let pages = &mut cpu.pages.entry(header.copy).or_insert((self.round, Vec::new())).1;
+            pages.extend(page.get(..abi::PAGE_BYTES).map(|page| (header.address, page.into())));
+        });
+        for (held, copy) in unfinished {
+            if let Some(Arrival::Event(event)) = self.held.get_mut(held)
+                && let Rest::Unfinished(rest) = &mut event.stack.rest
+            {
+                let (_, pages) = cpu.pages.remove(&copy).unwrap_or_default();
+                pages.into_iter().for_each(|(address, page)| rest.memory.add(address, page));
+            }
+        }
+        // Their event was lost.
+        cpu.pages.retain(|_, (round, _)| self.round - *round < 16);
+        cpu.side_band.drain(|record| match record {
+            Record::SideBand { time, pid, change } => {
+                self.held.push(Arrival::SideBand { time: self.decoder.own_time(time), pid, change });
+            }
+            Record::Lost(count) => self.lost_side_band += count,
+            _ => {}
+        });
+    }
+}

@@ -1,0 +1,196 @@
+//! The kernel's copy of the mappings and unwind tables.
+//!
+//! A write that fails is left at that: the walks which needed it go on being finished in the recorder.
+
+use std::collections::VecDeque;
+
+use dawdle_assemble::{Mirror, MirroredCode, MirroredMapping};
+use dawdle_unwind::{Base, Entry, Location, Place, Row, Rule, RuleId, Rules, Step};
+use rustc_hash::FxHashSet;
+use zerocopy::FromZeros;
+
+use super::{
+    abi::{self, ROWS_PER_BLOCK, flag, how, rule},
+    map::Map,
+    programs::Programs,
+};
+use crate::Error;
+
+/// 8 MB: the rows of some 50 MB of hot code.
+const ROW_CAPACITY: usize = 2048 * ROWS_PER_BLOCK;
+/// Rows are given up this far ahead of being overwritten, so that no walk is still reading them by then.
+const QUARANTINE: usize = ROW_CAPACITY / 16;
+const MAX_REGIONS: usize = 8192;
+
+pub const MAP_SIZES: [(&str, usize); 3] =
+    [("row_blocks", ROW_CAPACITY / ROWS_PER_BLOCK), ("regions", MAX_REGIONS), ("rules", Rules::CAPACITY)];
+
+pub struct Tables {
+    processes: Map,
+    regions: Map,
+    spots: Map,
+    row_blocks: Map,
+    rules: Map,
+    rule_count: usize,
+    arena: Arena,
+    /// The block that rows were last written to.
+    last_block: Box<[abi::Row; ROWS_PER_BLOCK]>,
+}
+
+/// Hands out rows round and round, giving up the oldest regions as it comes to them.
+#[derive(Default)]
+struct Arena {
+    /// Rows handed out or skipped so far.
+    position: usize,
+    oldest_first: VecDeque<(usize, (u32, u64))>,
+    present: FxHashSet<(u32, u64)>,
+}
+
+impl Arena {
+    /// The first of `count` rows for the region `key`.
+    fn allocate(&mut self, key: (u32, u64), count: usize, mut evict: impl FnMut((u32, u64))) -> usize {
+        if self.position % ROW_CAPACITY + count > ROW_CAPACITY {
+            self.position = self.position.next_multiple_of(ROW_CAPACITY);
+        }
+        let start = self.position;
+        self.position += count;
+        while let Some(&(at, old)) = self.oldest_first.front()
+            && (at + ROW_CAPACITY < self.position + QUARANTINE || self.oldest_first.len() >= MAX_REGIONS)
+        {
+            self.oldest_first.pop_front();
+            self.present.remove(&old);
+            evict(old);
+        }
+        self.oldest_first.push_back((start, key));
+        self.present.insert(key);
+        start % ROW_CAPACITY
+    }
+}
+
+fn region_key((module, region): (u32, u64)) -> abi::CodeKey {
+    abi::CodeKey { module, interrupted: 0, address: region }
+}
+
+impl Tables {
+    pub fn new(programs: &mut Programs) -> Result<Tables, Error> {
+        Ok(Tables {
+            processes: programs.take_map("processes")?,
+            regions: programs.take_map("regions")?,
+            spots: programs.take_map("spots")?,
+            row_blocks: programs.take_map("row_blocks")?,
+            rules: programs.take_map("rules")?,
+            rule_count: 0,
+            arena: Arena::default(),
+            last_block: Box::new(FromZeros::new_zeroed()),
+        })
+    }
+}
+
+impl Mirror for Tables {
+    const MAX_MAPPINGS: usize = abi::MAX_MAPPINGS;
+
+    fn rules(&mut self, rules: &[Entry]) {
+        for (number, entry) in rules.iter().enumerate().skip(self.rule_count) {
+            _ = self.rules.set(&(number as u32), &encode(entry));
+        }
+        self.rule_count = rules.len();
+    }
+
+    fn has_region(&self, module: u32, region: u64) -> bool {
+        self.arena.present.contains(&(module, region))
+    }
+
+    fn region(&mut self, module: u32, region: u64, rows: &[Row]) {
+        let first = self.arena.allocate((module, region), rows.len(), |old| _ = self.regions.remove(&region_key(old)));
+        for (index, row) in (first..).zip(rows) {
+            self.last_block[index % ROWS_PER_BLOCK] = abi::Row { offset: row.offset, rule: row.rule.0 };
+            let ends_block = (index + 1) % ROWS_PER_BLOCK == 0 || index + 1 == first + rows.len();
+            if ends_block && self.row_blocks.set(&((index / ROWS_PER_BLOCK) as u32), &*self.last_block).is_err() {
+                return;
+            }
+        }
+        let value = abi::Region { first_row: first as u32, row_count: rows.len() as u32 };
+        _ = self.regions.set(&region_key((module, region)), &value);
+    }
+
+    fn spot(&mut self, module: u32, place: Place, rule: RuleId) {
+        let key = abi::CodeKey { module, interrupted: place.interrupted.into(), address: place.address() };
+        _ = self.spots.set(&key, &u32::from(rule.0));
+    }
+
+    fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping]) {
+        let unused = abi::Mapping { start: 1 << abi::ADDRESS_BITS, end: 0, module: 0, address: 0 };
+        let mut process =
+            abi::Process { version, count: mappings.len() as u32, image, mappings: [unused; abi::MAX_MAPPINGS] };
+        for (entry, mapping) in
+            process.mappings.iter_mut().zip(mappings.iter().filter(|mapping| mapping.start < unused.start))
+        {
+            let (module, address) = match mapping.code {
+                MirroredCode::Module { number, address } => (number, address),
+                MirroredCode::Uniform(rule) => (0, rule.0.into()),
+            };
+            *entry = abi::Mapping { start: mapping.start, end: mapping.end, module, address };
+        }
+        _ = self.processes.set(&pid, &process);
+    }
+}
+
+fn encode(entry: &Entry) -> abi::Rule {
+    let (kind, step, mut flags) = match entry.rule {
+        Rule::Unknown => (rule::UNKNOWN, None, 0),
+        Rule::Outermost => (rule::OUTERMOST, None, 0),
+        Rule::Planted => (rule::PLANTED, None, 0),
+        Rule::Signal => (rule::SIGNAL, None, 0),
+        Rule::FramePointer { another_stack } => {
+            (rule::FRAME_POINTER, None, u8::from(another_stack) * flag::ANOTHER_STACK)
+        }
+        Rule::Step(step) => (rule::STEP, Some(step), 0),
+    };
+    let step = step.unwrap_or_else(Step::frame_pointer);
+    flags |= u8::from(step.cfa.then_add.is_some()) * flag::LOADS_CFA;
+    flags |= u8::from(step.interrupts_caller) * flag::INTERRUPTS_CALLER;
+    abi::Rule {
+        kind,
+        source: entry.source as u8,
+        flags,
+        cfa_register: step.cfa.register.0,
+        cfa_offset: step.cfa.offset,
+        cfa_addend: step.cfa.then_add.unwrap_or(0),
+        return_address: encode_location(step.return_address),
+        stack_pointer: encode_location(step.stack_pointer),
+        saved: step.saved.map(encode_location),
+    }
+}
+
+fn encode_location(location: Location) -> abi::Location {
+    let (how, base, offset) = match location {
+        Location::Same => (how::SAME, Base::Cfa, 0),
+        Location::Lost => (how::LOST, Base::Cfa, 0),
+        Location::At(base, offset) => (how::AT, base, offset),
+        Location::Is(base, offset) => (how::IS, base, offset),
+    };
+    abi::Location { how, base: if let Base::Register(register) = base { register.0 } else { how::BASE_CFA }, offset }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    #[test]
+    fn a_region_is_given_up_before_its_rows_are_reused() {
+        let (mut arena, mut live) = (Arena::default(), HashMap::new());
+        for region in 0..30_000u64 {
+            let count = if region < 1000 { 1 + region as usize * 7919 % 65_536 } else { 3 };
+            let start = arena.allocate((1, region), count, |old| assert!(live.remove(&old).is_some()));
+            assert!(start + count <= ROW_CAPACITY && live.len() < MAX_REGIONS);
+            let is_clear = |rows: &std::ops::Range<usize>| {
+                rows.end <= start || (start + count).next_multiple_of(ROWS_PER_BLOCK) <= rows.start
+            };
+            assert!(region > 2000 || live.values().all(is_clear));
+            live.insert((1, region), start..start + count);
+        }
+        assert_eq!(arena.present.len(), live.len());
+    }
+}

@@ -1,0 +1,193 @@
+//! The capture loop. It only routes: the engine has the events, and the assembler what becomes of them.
+
+use std::{
+    io::Write,
+    os::fd::BorrowedFd,
+    time::{Duration, SystemTime},
+};
+
+use dawdle_assemble::{Assembler, Options, PendingSymbols, Progress, RawKind, Watch, procfs};
+use dawdle_perf::now;
+use dawdle_profile::{Counters, Info, counter};
+use rustc_hash::FxHashMap;
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    time::{ClockId, clock_gettime},
+};
+
+use crate::{
+    Error, Settings, Target,
+    bpf::{Arrival, Engine},
+    live_memory::LiveMemory,
+    preflight,
+};
+
+const MS: u64 = 1_000_000;
+const FLUSH_INTERVAL_NS: u64 = 900 * MS;
+/// A wait is written before its end once it has lasted this long at a flush.
+const OPEN_WAIT_AGE_NS: u64 = 200 * MS;
+/// Rounds are this far apart at the least, however often the rings wake the recorder.
+const SHORTEST_ROUND_NS: u64 = MS / 2;
+const LONGEST_ROUND_NS: u64 = 100 * MS;
+
+/// How a recording is going, or went.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    pub elapsed: Duration,
+    pub progress: Progress,
+    pub lost: u64,
+}
+
+pub struct Recorder<W> {
+    engine: Engine,
+    assembler: Assembler<W>,
+    records_waits: bool,
+    start_ns: u64,
+    last_round: u64,
+    next_flush: u64,
+    /// Waits that began up to this time have been looked at.
+    listed_until: u64,
+    has_backlog: bool,
+    lost: u64,
+}
+
+impl<W: Write> Recorder<W> {
+    /// When this returns, the recording is live.
+    pub fn start(settings: Settings, out: W) -> Result<Self, Error> {
+        preflight::check(&settings)?;
+        let kernel_symbols = PendingSymbols::start().map_err(Error::kernel("start a thread"))?;
+        let (engine, targets) = Engine::start(&settings)?;
+        let info = Info {
+            engine: "bpf".into(),
+            target: settings.description,
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            kernel: preflight::kernel_release(),
+            started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+            start_ns: now(),
+            period_ns: engine.period_ns(),
+            has_waits: settings.records_waits,
+        };
+        let watch = match settings.target {
+            Target::Children | Target::Processes(_) => Watch::Families,
+            Target::Cgroup(_) => Watch::Candidates,
+            Target::Everything => Watch::Everyone,
+        };
+        let options = Options { method: settings.method, search: settings.search, watch, kernel_symbols };
+        let mut assembler = Assembler::new(out, &info, options).map_err(Error::Write)?;
+        targets.iter().for_each(|task| assembler.add_target(task.pid, task.tid));
+        if settings.target == Target::Children {
+            assembler.add_target(std::process::id(), std::process::id());
+        }
+        Ok(Recorder {
+            engine,
+            assembler,
+            records_waits: info.has_waits,
+            start_ns: info.start_ns,
+            last_round: 0,
+            next_flush: info.start_ns + FLUSH_INTERVAL_NS / 2,
+            listed_until: 0,
+            has_backlog: false,
+            lost: 0,
+        })
+    }
+
+    /// Records for up to `limit`, or until one of `also` is readable; a tenth of a second at the most.
+    pub fn run_for(&mut self, limit: Duration, also: &[BorrowedFd<'_>]) -> Result<(), Error> {
+        let longest = if self.has_backlog { SHORTEST_ROUND_NS } else { LONGEST_ROUND_NS };
+        let timeout = Duration::from_nanos(longest.min(self.next_flush.saturating_sub(now()))).min(limit);
+        let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+        let mut fds: Vec<PollFd<'_>> = self.engine.rings().chain(also.iter().copied()).map(readable).collect();
+        // Whatever ends the wait, a signal included, the rings are read next.
+        _ = poll(&mut fds, timeout.try_into().ok().as_ref());
+        std::thread::sleep(Duration::from_nanos((self.last_round + SHORTEST_ROUND_NS).saturating_sub(now())));
+        self.round();
+        let time = now();
+        if time >= self.next_flush {
+            self.next_flush = time + FLUSH_INTERVAL_NS;
+            self.write_open_waits(time - OPEN_WAIT_AGE_NS)?;
+            let counters = self.counters();
+            self.assembler.flush(time, counters).map_err(Error::Write)?;
+        }
+        Ok(())
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            elapsed: Duration::from_nanos(now() - self.start_ns),
+            progress: self.assembler.progress(),
+            lost: self.lost,
+        }
+    }
+
+    /// Ends the recording now. `keep_waiting` is asked, ten times a second, whether the last names are worth the wait.
+    pub fn finish(mut self, keep_waiting: &mut dyn FnMut() -> bool) -> Result<Status, Error> {
+        let end_ns = now();
+        self.assembler.end_at(end_ns);
+        self.round();
+        self.write_open_waits(end_ns)?;
+        let mut counters = self.counters();
+        drop(self.engine);
+        let last_counters = || {
+            count_own_cost(&mut counters);
+            counters
+        };
+        let progress = self.assembler.finish(last_counters, keep_waiting).map_err(Error::Write)?;
+        Ok(Status { elapsed: Duration::from_nanos(end_ns - self.start_ns), progress, lost: self.lost })
+    }
+
+    fn round(&mut self) {
+        self.last_round = now();
+        let held_back = self.engine.drain(|arrival| match arrival {
+            Arrival::Event(event) => self.assembler.event(event),
+            Arrival::SideBand { time, pid, change } => self.assembler.side_band(time, pid, change),
+            Arrival::SideBandLost => self.assembler.side_band_lost(),
+        });
+        self.has_backlog = self.assembler.supply(self.engine.tables()) || held_back;
+    }
+
+    /// Writes the waits that began by `until` and are still going on, so that a deadlock shows even after a crash.
+    fn write_open_waits(&mut self, until: u64) -> Result<(), Error> {
+        if !self.records_waits {
+            return Ok(());
+        }
+        let listing = self.engine.list_waiting(self.listed_until, until)?;
+        self.listed_until = until;
+        let mut read = Vec::new();
+        for (count, raw) in listing.detailed.into_iter().enumerate() {
+            if let RawKind::OpenWait(wait) = raw.kind {
+                let (tid, memory) = (raw.task.tid, LiveMemory::of(raw.task.tid));
+                read.extend(self.assembler.read_open_wait(raw, &memory).map(|event| (tid, wait.out_time, event)));
+            }
+            // Thousands of parked threads take long enough for the rings to fill.
+            if count % 64 == 63 {
+                self.round();
+            }
+        }
+        let since: FxHashMap<u32, u64> =
+            if read.is_empty() { listing.since } else { self.engine.list_waiting(0, 0)?.since };
+        let is_waiting_since = |tid, out_time| since.get(&tid) == Some(&out_time);
+        for (tid, out_time, event) in read.iter().filter(|(tid, out_time, _)| is_waiting_since(*tid, *out_time)) {
+            self.assembler.open_wait(*tid, *out_time, event);
+        }
+        self.assembler.keep_open_only(is_waiting_since);
+        // The waits that have just been found to be over are on their way through the rings.
+        std::thread::sleep(Duration::from_nanos(SHORTEST_ROUND_NS));
+        self.round();
+        Ok(())
+    }
+
+    fn counters(&mut self) -> Counters {
+        let mut counters = self.engine.counters();
+        count_own_cost(&mut counters);
+        self.lost = counters.group(counter::LOST).map(|(_, count)| count).sum();
+        counters
+    }
+}
+
+fn count_own_cost(counters: &mut Counters) {
+    let used = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+    counters.set(counter::RECORDER_NS, used.as_nanos() as u64);
+    let peak_kb =
+        procfs::status(std::process::id(), "VmHWM").and_then(|text| text.split(' ').next()?.parse::<u64>().ok());
+    counters.set(counter::RECORDER_PEAK_BYTES, peak_kb.unwrap_or(0) << 10);
+}

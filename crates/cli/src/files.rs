@@ -1,0 +1,129 @@
+//! Opening profiles, and replacing files without ever leaving half of one.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io::{self, IsTerminal},
+    os::unix::fs::{MetadataExt, fchown},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use dawdle_profile::Profile;
+use tempfile::TempPath;
+
+use crate::terminal::{self, quoted};
+
+const MAX_LINKS: usize = 16;
+
+/// The profile and the bytes that it was read from. Damage is reported as a warning.
+pub fn read_profile(path: &Path) -> anyhow::Result<(Profile, Vec<u8>)> {
+    let name = path.display();
+    let file = File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => {
+            anyhow!("there is no {name}. Record one with `sudo dawdle record -- COMMAND`, or name another file")
+        }
+        io::ErrorKind::PermissionDenied => {
+            anyhow!("{name} belongs to another user. Use sudo, or `sudo chown $USER {}`", quoted(&name.to_string()))
+        }
+        _ => anyhow!("cannot open {name}: {error}"),
+    })?;
+    let read = Profile::read_file(file).and_then(|bytes| Ok((Profile::parse(&bytes)?, bytes)));
+    let (profile, bytes) = read.with_context(|| format!("cannot read {name}"))?;
+    for damage in &profile.damage {
+        terminal::warn(format_args!("{name} is not whole, and this is what is intact of it: {damage}"));
+    }
+    Ok((profile, bytes))
+}
+
+pub fn write_error(path: &Path, error: io::Error) -> anyhow::Error {
+    let fix = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "Free some space, or choose another disk with -o",
+        io::ErrorKind::FileTooLarge => "Raise `ulimit -f`",
+        io::ErrorKind::NotFound => "Create its folder, or choose another path with -o",
+        _ => "Choose another path with -o",
+    };
+    anyhow!("cannot write {}: {}. {fix}", path.display(), plain(&error))
+}
+
+/// The system's words for an error, without its number or the name of a temporary file.
+pub fn plain(error: &io::Error) -> String {
+    error.to_string().split(" (os error").next().unwrap_or_default().to_lowercase()
+}
+
+/// A file that takes its name only when it is [committed](Output::commit), so that an earlier one survives a failure.
+/// Only its owner can read it: stacks and names say a lot about a program.
+pub struct Output {
+    pub file: File,
+    /// The temporary name and the final one. A device or a pipe has neither.
+    names: Option<(TempPath, PathBuf)>,
+}
+
+impl Output {
+    /// `owner` is a user and a group to give the file to.
+    pub fn create(path: &Path, owner: Option<(u32, u32)>) -> anyhow::Result<Output> {
+        let failed = |error| write_error(path, error);
+        let destination = follow_trusted_links(path, owner.map(|(user, _)| user))?;
+        match fs::metadata(path) {
+            Ok(status) if status.is_dir() => bail!("{} is a folder. Give -o the name of a file", path.display()),
+            Ok(status) if !status.is_file() => {
+                // Without this, opening a FIFO that nobody reads would hang.
+                use std::os::unix::fs::OpenOptionsExt;
+                let file = OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(failed)?;
+                rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::empty()).map_err(|error| failed(error.into()))?;
+                return Ok(Output { file, names: None });
+            }
+            _ => {}
+        }
+        let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let (file, temporary) =
+            tempfile::Builder::new().prefix(".dawdle-").tempfile_in(folder).map_err(failed)?.into_parts();
+        if let Some((user, group)) = owner
+            && let Err(error) = fchown(&file, Some(user), Some(group))
+        {
+            terminal::warn(format_args!("{} cannot be given to user {user}: {}", path.display(), plain(&error)));
+        }
+        Ok(Output { file, names: Some((temporary, destination)) })
+    }
+
+    /// For what is not text.
+    pub fn refuse_terminal(self) -> anyhow::Result<Output> {
+        ensure!(!self.file.is_terminal(), "a profile cannot be written to a terminal. Give -o the name of a file");
+        Ok(self)
+    }
+
+    pub fn is_regular(&self) -> bool {
+        self.names.is_some()
+    }
+
+    /// Gives the file its name. If that fails it keeps its temporary one, which the error tells.
+    pub fn commit(self) -> anyhow::Result<()> {
+        let Some((temporary, destination)) = self.names else { return Ok(()) };
+        temporary.persist(&destination).or_else(|failure| {
+            let kept = failure.path.keep()?;
+            bail!(
+                "cannot replace {}: {}. The new file is {}",
+                destination.display(),
+                plain(&failure.error),
+                kept.display()
+            )
+        })
+    }
+}
+
+/// Where `path` leads. Another user's link could aim root's write at any file.
+fn follow_trusted_links(path: &Path, user: Option<u32>) -> anyhow::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok((link, target)) = fs::symlink_metadata(&path).and_then(|link| Ok((link, fs::read_link(&path)?))) else {
+            return Ok(path);
+        };
+        let is_trusted = [Some(0), Some(rustix::process::geteuid().as_raw()), user].contains(&Some(link.uid()));
+        ensure!(
+            is_trusted,
+            "{} is a link that another user made. Remove it, or choose another path with -o",
+            path.display()
+        );
+        path = path.parent().unwrap_or(Path::new("")).join(target);
+    }
+    bail!("{} is one of a loop of links. Choose another path with -o", path.display())
+}

@@ -1,0 +1,84 @@
+//! `dawdle name`, and the download of debug files that `record` ends with too.
+
+use std::{fs, os::unix::fs::MetadataExt, path::Path};
+
+use dawdle_assemble::{Renamed, name_again};
+use dawdle_elf::{DebugSearch, debuginfod};
+use dawdle_profile::{Module, ModuleKind, Profile, Writer};
+
+use crate::{
+    args::Name,
+    files::{Output, read_profile, write_error},
+    record::{Signals, StatusLine},
+    report::naming_hints,
+    terminal::{self, fit},
+    units::{count, counted, size},
+};
+
+pub fn run(arguments: &Name) -> anyhow::Result<()> {
+    let (input, mut signals) = (&arguments.input.file, Signals::catch()?);
+    let output = arguments.output.as_ref().unwrap_or(input);
+    let Renamed { named, detailed } = rename(input, output, &arguments.debug.search(), &mut signals)?;
+    let details = format!("{} more gained lines and inlined functions", count(detailed as u64));
+    terminal::say(format_args!("{} got a name, and {details}", counted(named as u64, "frame")));
+    if output.is_file() {
+        naming_hints(&dawdle_analysis::stats(&read_profile(output)?.0), 5)
+            .iter()
+            .for_each(|hint| terminal::say(fit(hint, usize::MAX)));
+    }
+    Ok(())
+}
+
+/// Fetches what debuginfod servers have, if any are configured, and names what can now be named.
+pub fn rename(input: &Path, output: &Path, search: &DebugSearch, signals: &mut Signals) -> anyhow::Result<Renamed> {
+    let (profile, bytes) = read_profile(input)?;
+    if let Some(client) = debuginfod::Client::from_environment() {
+        download(client, &profile, search, signals);
+    }
+    let owner =
+        fs::metadata(input).ok().filter(|_| rustix::process::geteuid().is_root()).map(|file| (file.uid(), file.gid()));
+    let file = Output::create(output, owner)?.refuse_terminal()?;
+    let written = Writer::continuing(&file.file, &profile, &bytes).and_then(|mut writer| {
+        let renamed = name_again(&profile, search, &mut writer)?;
+        writer.finish_like(&profile).map(|_| renamed)
+    });
+    let renamed = written.map_err(|error| write_error(output, error))?;
+    if renamed != Renamed::default() || input != output {
+        file.commit()?;
+    }
+    Ok(renamed)
+}
+
+fn download(mut client: debuginfod::Client, profile: &Profile, search: &DebugSearch, signals: &mut Signals) {
+    let lacks_debug_file = |module: &&Module| {
+        module.kind == ModuleKind::Elf
+            && !module.notes.has_debug_info
+            && !module.build_id.is_empty()
+            && !search.has(&module.build_id)
+    };
+    let wanted: Vec<&Module> = profile.modules().map(|(_, module)| module).filter(lacks_debug_file).collect();
+    let mut line = StatusLine::at_cursor();
+    for (done, module) in wanted.iter().enumerate() {
+        let name = fit(module.file_name(), 30);
+        let fetched = client.fetch(&module.build_id, &mut |(received, total)| {
+            let of_total = total.map(|total| format!(" of {}", size(total))).unwrap_or_default();
+            line.show(|| {
+                format!("fetching {}/{} {name}: {}{of_total} · Ctrl-C skips", done + 1, wanted.len(), size(received))
+            });
+            signals.next().is_none()
+        });
+        line.clear();
+        match fetched {
+            Ok(()) => terminal::say(format_args!("fetched the debug file of {name}")),
+            Err(debuginfod::Error::NotFound) => {}
+            Err(error) => {
+                terminal::warn(format_args!("no debug file for {name}: {error}"));
+                if !client.has_servers()
+                    || matches!(error, debuginfod::Error::Stopped | debuginfod::Error::Cache { .. })
+                {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! `dawdle record`.
+
+mod invoker;
+mod launch;
+mod signals;
+mod status_line;
+mod subject;
+
+use std::{fs::File, time::Duration};
+
+use dawdle_capture::{Error, Recorder, Settings, Status, Target};
+use dawdle_elf::debuginfod;
+pub use invoker::Invoker;
+use launch::Inheritance;
+pub use signals::Signals;
+pub use status_line::StatusLine;
+use subject::Subject;
+
+use crate::{
+    args::Record,
+    files::{Output, write_error},
+    terminal::{self, BOLD, fit, quoted},
+    units::{count, counted, percent, size, time},
+};
+
+pub const OWN_FAILURE: u8 = 125;
+
+/// Returns the exit status.
+pub fn run(arguments: &Record) -> anyhow::Result<u8> {
+    let say = |words: String| {
+        if !arguments.quiet {
+            terminal::say(words);
+        }
+    };
+    let invoker = Invoker::from_sudo().filter(|_| !arguments.keep_root);
+    let inheritance = Inheritance::note_and_widen();
+    let mut signals = Signals::catch()?;
+    let output = Output::create(&arguments.output, invoker.as_ref().map(Invoker::owner))?.refuse_terminal()?;
+    let is_regular = output.is_regular();
+
+    let (target, description) = subject::describe(arguments);
+    let settings = Settings {
+        target: target.clone(),
+        description: description.clone(),
+        frequency_hz: arguments.frequency,
+        records_waits: !arguments.cpu_only,
+        method: arguments.unwind,
+        search: arguments.debug.search(),
+        checks_walker: arguments.check_walker,
+    };
+    let explain = |error| match error {
+        Error::Write(error) => write_error(&arguments.output, error),
+        error => error.into(),
+    };
+    let mut recorder = Recorder::start(settings, output.file.try_clone()?).map_err(explain)?;
+    if let Some(signal) = signals.next() {
+        return Ok(signal.exit_status());
+    }
+    let mut subject = if target == Target::Children {
+        match launch::spawn(&arguments.command, invoker.as_ref(), inheritance) {
+            Ok(child) => Subject::launched(child),
+            Err((error, status)) => {
+                terminal::error(&error);
+                return Ok(status);
+            }
+        }
+    } else {
+        let until =
+            arguments.duration.map_or("until Ctrl-C".into(), |limit| format!("for {}", time(limit.as_nanos() as u64)));
+        say(format!("recording {} {until}", fit(&description, 200)));
+        Subject::attached(&target)
+    };
+    let committed = output.commit();
+
+    let recorded =
+        record(&mut recorder, &mut subject, &mut signals, arguments).and_then(|()| finish(recorder, &mut signals));
+    let outcome = recorded
+        .map_err(explain)
+        .map_err(|error| anyhow::anyhow!("{error}. What was recorded until then is in the file"));
+    let outcome = committed.and(outcome).inspect(|status| {
+        if is_regular && debuginfod::Client::from_environment().is_some() {
+            let renamed =
+                crate::name::rename(&arguments.output, &arguments.output, &arguments.debug.search(), &mut signals);
+            renamed.err().iter().for_each(|error| terminal::warn(format_args!("{error:#}")));
+        }
+        summarise(status, arguments, say);
+    });
+    outcome.as_ref().err().into_iter().for_each(terminal::error);
+    let status = subject.wait(&mut signals, || say("the recording has ended; waiting for the command".into()));
+    Ok(if outcome.is_ok() { status } else { OWN_FAILURE })
+}
+
+fn record(
+    recorder: &mut Recorder<File>,
+    subject: &mut Subject,
+    signals: &mut Signals,
+    arguments: &Record,
+) -> Result<(), Error> {
+    let mut line = match subject {
+        _ if arguments.quiet => StatusLine::hidden(),
+        Subject::Launched { .. } => StatusLine::below_output(),
+        _ => StatusLine::at_cursor(),
+    };
+    loop {
+        let status = recorder.status();
+        let left = arguments.duration.map_or(Duration::MAX, |limit| limit.saturating_sub(status.elapsed));
+        if left.is_zero() || subject.has_ended() || signals.next().is_some_and(|signal| subject.stops_at(signal)) {
+            return Ok(());
+        }
+        line.show(|| {
+            let of_limit =
+                arguments.duration.map(|limit| format!(" of {}", time(limit.as_nanos() as u64))).unwrap_or_default();
+            let lost = if status.lost > 0 { format!(" · {} lost", count(status.lost)) } else { String::new() };
+            let (seconds, bytes) = (status.elapsed.as_secs_f64(), size(status.progress.file_bytes));
+            format!("recording {seconds:.1} s{of_limit} · {}{lost} · {bytes}", totals(&status, " · "))
+        });
+        recorder.run_for(left, &subject.fds())?;
+    }
+}
+
+fn finish(recorder: Recorder<File>, signals: &mut Signals) -> Result<Status, Error> {
+    let (mut line, mut is_cut_short) = (StatusLine::at_cursor(), false);
+    let status = recorder.finish(&mut || {
+        line.show(|| "naming the last frames · Ctrl-C skips".into());
+        is_cut_short = signals.next().is_some();
+        !is_cut_short
+    });
+    line.clear();
+    if is_cut_short {
+        terminal::warn("some frames have no name yet; `dawdle name` finishes the job");
+    }
+    status
+}
+
+fn totals(status: &Status, separator: &str) -> String {
+    let (progress, events) = (status.progress, status.progress.samples + status.progress.waits);
+    let mut parts = vec![counted(progress.samples, "sample"), counted(progress.waits, "wait")];
+    parts.extend((events > 0).then(|| format!("{} of stacks whole", percent(events - progress.cut, events))));
+    parts.join(separator)
+}
+
+fn summarise(status: &Status, arguments: &Record, say: impl Fn(String)) {
+    let (file, elapsed) = (arguments.output.to_string_lossy(), time(status.elapsed.as_nanos() as u64));
+    let name = fit(&file, usize::MAX);
+    say(format!("wrote {name} ({}): {elapsed}, {}", size(status.progress.file_bytes), totals(status, ", ")));
+    if status.lost > 0 {
+        terminal::warn(format_args!(
+            "{} lost; `dawdle stats` says why, and a lower -F may help",
+            counted(status.lost, "event")
+        ));
+    }
+    let argument = if file == crate::args::DEFAULT_FILE { String::new() } else { format!(" {}", quoted(&name)) };
+    say(format!("next: {BOLD}dawdle report{argument}{BOLD:#}"));
+}

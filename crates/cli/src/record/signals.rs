@@ -1,0 +1,48 @@
+//! The signals that ask dawdle to stop.
+
+use std::io;
+
+use dawdle_assemble::procfs;
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ, c_int};
+use signal_hook::iterator::{SignalsInfo, exfiltrator::WithOrigin};
+
+const STOPPING: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+/// With these: a file size limit is then a plain write error, and a child's status is kept even if it was to be ignored.
+pub const CAUGHT: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ, SIGCHLD];
+
+pub struct Signals(SignalsInfo<WithOrigin>);
+
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub number: c_int,
+    /// A process sent it. The terminal's go to the command as well.
+    pub is_for_dawdle_alone: bool,
+}
+
+impl Signal {
+    pub fn exit_status(self) -> u8 {
+        128 + self.number as u8
+    }
+}
+
+/// As a mask.
+pub fn ignored() -> u64 {
+    procfs::status(std::process::id(), "SigIgn").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
+}
+
+pub fn is_in(mask: u64, signal: c_int) -> bool {
+    mask >> (signal - 1) & 1 == 1
+}
+
+impl Signals {
+    pub fn catch() -> io::Result<Signals> {
+        let is_under_nohup = is_in(ignored(), SIGHUP);
+        SignalsInfo::new(CAUGHT.into_iter().filter(|&signal| signal != SIGHUP || !is_under_nohup)).map(Signals)
+    }
+
+    /// One that has come since the last call.
+    pub fn next(&mut self) -> Option<Signal> {
+        let origin = self.0.pending().filter(|origin| STOPPING.contains(&origin.signal)).last()?;
+        Some(Signal { number: origin.signal, is_for_dawdle_alone: origin.process.is_some() })
+    }
+}

@@ -1,0 +1,74 @@
+//! A chain of calls on a line or two.
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::terminal::fit;
+
+const LONGEST_NAME: usize = 48;
+
+/// `frames`, outermost first, on at most `most_lines`. What does not fit goes from the outer end.
+pub fn lines(frames: &[String], has_more_callers: bool, columns: usize, most_lines: usize) -> Vec<String> {
+    let longest =
+        if frames.len() == 1 { columns.saturating_sub(4) } else { LONGEST_NAME.min(columns.saturating_sub(4)) };
+    let names: Vec<String> = frames.iter().map(|name| fit(&shorten(name, longest), longest)).collect();
+    let lay_out = |skipped: usize| {
+        let more = (has_more_callers || skipped > 0).then(|| "…".to_owned());
+        let mut lines: Vec<String> = Vec::new();
+        for name in more.iter().chain(&names[skipped..]) {
+            match lines.last_mut() {
+                Some(line) if line.width() + 3 + name.width() <= columns => *line = format!("{line} > {name}"),
+                Some(_) => lines.push(format!("  > {name}")),
+                None => lines.push(name.clone()),
+            }
+        }
+        lines
+    };
+    (0..names.len())
+        .map(lay_out)
+        .find(|lines| lines.len() <= most_lines)
+        .unwrap_or_else(|| vec![names.last().cloned().unwrap_or_default()])
+}
+
+/// A long name loses its type arguments first, and then the start of its path.
+fn shorten(name: &str, columns: usize) -> String {
+    if name.width() <= columns {
+        return name.into();
+    }
+    let (mut short, mut depth) = (String::new(), 0usize);
+    // A leading `<Type as Trait>` is the name itself.
+    let kept_depth = usize::from(name.starts_with('<'));
+    for c in name.chars() {
+        depth = depth.saturating_sub(usize::from(c == '>' && !short.ends_with('-')));
+        if depth <= kept_depth {
+            short.push(c);
+        }
+        depth += usize::from(c == '<');
+    }
+    let mut rest = short.as_str();
+    while rest.width() > columns
+        && kept_depth == 0
+        && let Some((_, tail)) = rest.split_once("::").filter(|(_, tail)| tail.contains("::"))
+    {
+        rest = tail;
+    }
+    rest.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_frames_are_kept() {
+        let frames = ["main", "serve", "handle_request", "read"].map(String::from);
+        assert_eq!(lines(&frames, false, 80, 1), ["main > serve > handle_request > read"]);
+        assert_eq!(lines(&frames, false, 26, 1), ["… > handle_request > read"]);
+        assert_eq!(lines(&frames, false, 26, 2), ["main > serve", "  > handle_request > read"]);
+    }
+
+    #[test]
+    fn long_names_keep_what_tells_them_apart() {
+        assert_eq!(shorten("a::b::Map<K, Vec<V>>::insert", 20), "a::b::Map<>::insert");
+        assert_eq!(shorten("alpha::beta::Map<K>::insert", 14), "Map<>::insert");
+    }
+}

@@ -1,0 +1,82 @@
+//! The lines under a report that say how far to trust it, and what would make it better.
+
+use dawdle_analysis::{Stats, Unnamed};
+use dawdle_profile::{End, ModuleKind};
+
+use crate::{
+    terminal::{DIM, WARNING, wrap},
+    units::{count, counted, percent, share, size},
+};
+
+/// Names are worth a hint in a report once this share of frames lacks one.
+const NOTABLY_UNNAMED: f64 = 0.02;
+
+pub fn lines(stats: &Stats, duration_ns: u64, columns: usize) -> Vec<String> {
+    let (events, cost) = (stats.events(), &stats.overhead);
+    let lost = stats.lost.values().fold(0u64, |total, &count| total.saturating_add(count));
+    let mut facts = Vec::new();
+    if events > 0 {
+        let mut notes = Vec::new();
+        let commonest_cut =
+            stats.stacks.iter().filter(|(word, _)| **word != End::Root.word()).max_by_key(|(_, count)| **count);
+        notes.extend(commonest_cut.map(|(word, &cut)| format!("{} {word}", count(cut))));
+        notes.extend(
+            (stats.inferred_stacks > events / 100)
+                .then(|| format!("{} partly inferred", percent(stats.inferred_stacks, events))),
+        );
+        let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
+        facts.push(format!("{} of {} whole{notes}", percent(stats.whole(), events), counted(events, "stack")));
+    }
+    facts.push(if lost == 0 {
+        "nothing lost".into()
+    } else {
+        format!("{} lost, so times are too low", counted(lost, "event"))
+    });
+    let cpu = percent(cost.kernel_ns.saturating_add(cost.recorder_ns), duration_ns);
+    facts.push(format!(
+        "dawdle took {cpu} of one CPU and {}",
+        size(cost.recorder_peak_bytes.saturating_add(cost.kernel_bytes))
+    ));
+
+    let is_doubtful = lost > 0 || stats.whole() < events - events / 100;
+    let mut notes = vec![(if is_doubtful { WARNING } else { DIM }, format!("Trust: {}.", facts.join("; ")))];
+    if let Some(first) = stats.problems.first() {
+        let more = if stats.problems.len() > 1 { " (`dawdle stats` lists more)" } else { "" };
+        notes.push((WARNING, format!("Problem: {}: {}{more}.", first.path, first.problem)));
+    }
+    if let Some(module) =
+        stats.unnamed.iter().find(|module| module.share >= NOTABLY_UNNAMED && remedy(module).is_some())
+    {
+        notes.extend(hint(module).map(|hint| (DIM, format!("Names: {hint}."))));
+    }
+    let styled = notes
+        .iter()
+        .flat_map(|(style, text)| wrap(text, columns).into_iter().map(move |line| format!("{style}{line}{style:#}")));
+    [String::new()].into_iter().chain(styled).collect()
+}
+
+/// What would name the modules that have the most frames without a name.
+pub fn naming_hints(stats: &Stats, most: usize) -> Vec<String> {
+    stats.unnamed.iter().filter_map(hint).take(most).collect()
+}
+
+fn hint(module: &Unnamed) -> Option<String> {
+    let name = module.path.rsplit('/').next().unwrap_or_default();
+    Some(format!("{} of frames are unnamed in {name}; {}", share(module.share), remedy(module)?))
+}
+
+fn remedy(module: &Unnamed) -> Option<String> {
+    Some(match (&module.debug_package, &module.build_id) {
+        _ if module.kind == ModuleKind::Jit.word() => {
+            "have the runtime write a perf map (node --perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit)"
+                .into()
+        }
+        // The vDSO's inner functions, and files that could not be read at all.
+        _ if module.kind != ModuleKind::Elf.word() || !module.path.starts_with('/') => return None,
+        (Some(package), Some(_)) => format!("install {package}, then run `dawdle name`"),
+        (None, Some(id)) => format!(
+            "put its unstripped copy or debug file (build id {id}) in DIR, then run `dawdle name --debug-dir DIR`"
+        ),
+        (_, None) => "it has no build id to find a debug file by, so record a build that is not stripped".into(),
+    })
+}

@@ -1,0 +1,106 @@
+//! `dawdle stats`.
+
+use dawdle_analysis::Stats;
+use serde::Serialize;
+
+use crate::{
+    args,
+    files::read_profile,
+    report::naming_hints,
+    terminal::{self, DIM, fit},
+    units::{count, percent, share, size, time},
+};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    engine: &'a str,
+    started: String,
+    target: &'a str,
+    host: &'a str,
+    kernel: &'a str,
+    duration_ns: u64,
+    period_ns: u64,
+    file_bytes: usize,
+    complete: bool,
+    #[serde(flatten)]
+    stats: &'a Stats,
+}
+
+pub fn run(arguments: &args::Stats) -> anyhow::Result<()> {
+    let (profile, bytes) = read_profile(&arguments.input.file)?;
+    let info = &profile.info;
+    let started = jiff::Timestamp::from_nanosecond(info.started_unix_ns.into()).unwrap_or_default();
+    let document = Document {
+        engine: &info.engine,
+        started: format!("{started:.3}"),
+        target: &info.target,
+        host: &info.host,
+        kernel: &info.kernel,
+        duration_ns: profile.duration_ns(),
+        period_ns: info.period_ns,
+        file_bytes: bytes.len(),
+        complete: profile.damage.is_empty(),
+        stats: &dawdle_analysis::stats(&profile),
+    };
+    Ok(if arguments.json { terminal::print_json(&document) } else { terminal::print_lines(lines(&document)) }?)
+}
+
+/// Those that are not 0, the largest first, each with its share.
+fn breakdown<'a>(counts: impl Iterator<Item = (&'a str, u64)>) -> String {
+    let mut counts: Vec<(&str, u64)> = counts.filter(|&(_, count)| count > 0).collect();
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let total = counts.iter().fold(0u64, |total, &(_, count)| total.saturating_add(count));
+    let parts: Vec<String> =
+        counts.iter().map(|&(word, part)| format!("{word} {} ({})", count(part), percent(part, total))).collect();
+    if parts.is_empty() { "none".into() } else { parts.join(", ") }
+}
+
+fn lines(document: &Document<'_>) -> Vec<String> {
+    let Document { stats, duration_ns, .. } = document;
+    let (cost, of_cpu) = (&stats.overhead, |ns| format!("{} ({} of one CPU)", time(ns), percent(ns, *duration_ns)));
+    let by_word = |counts: &std::collections::BTreeMap<String, u64>| {
+        breakdown(counts.iter().map(|(word, &n)| (word.as_str(), n)))
+    };
+    let mut rows = vec![
+        ("target", document.target.to_owned()),
+        (
+            "recorded",
+            format!(
+                "{} for {}, on {} (Linux {})",
+                document.started,
+                time(*duration_ns),
+                document.host,
+                document.kernel
+            ),
+        ),
+        ("engine", format!("{}, a sample every {}", document.engine, time(document.period_ns))),
+        (
+            "events",
+            format!(
+                "{} samples and {} waits in {}",
+                count(stats.samples),
+                count(stats.waits),
+                size(document.file_bytes as u64)
+            ),
+        ),
+        ("lost", by_word(&stats.lost)),
+        ("stacks end", breakdown(stats.stacks.iter().map(|(&word, &count)| (word, count)))),
+        ("inferred", format!("{} stacks rest on a frame pointer or on reading code", count(stats.inferred_stacks))),
+        (
+            "walks",
+            format!(
+                "{}, of which the recorder finished {}",
+                count(stats.unwinds),
+                count(stats.unwinds_finished_in_recorder)
+            ),
+        ),
+        ("frames from", by_word(&stats.frames)),
+        ("stitched", format!("{} events, {} orphaned", count(stats.deferred.stitched), count(stats.deferred.orphaned))),
+        ("kernel cost", format!("{}, {} of maps", of_cpu(cost.kernel_ns), size(cost.kernel_bytes))),
+        ("recorder cost", format!("{}, {} at its peak", of_cpu(cost.recorder_ns), size(cost.recorder_peak_bytes))),
+        ("named", format!("{} of frames", share(stats.named_share))),
+    ];
+    rows.extend(naming_hints(stats, 10).into_iter().map(|hint| ("", hint)));
+    rows.extend(stats.problems.iter().map(|module| ("problem", format!("{}: {}", module.path, module.problem))));
+    rows.into_iter().map(|(name, value)| format!("{DIM}{name:>13}{DIM:#}  {}", fit(&value, 1000))).collect()
+}

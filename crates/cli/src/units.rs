@@ -1,0 +1,104 @@
+//! Times, sizes and shares as people write them.
+
+use std::time::Duration;
+
+const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
+
+/// A number of seconds, or a number and a unit.
+pub fn parse_time(text: &str) -> Result<Duration, String> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    if number.contains(',') {
+        return Err("a comma may mean decimals or thousands; write 1.5s or 1500ms".into());
+    }
+    let scale = match unit {
+        "ns" => 1e-9,
+        "us" | "µs" | "μs" => 1e-6,
+        "ms" => 1e-3,
+        "" | "s" | "sec" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3600.0,
+        _ => f64::NAN,
+    };
+    let seconds = number.trim().parse::<f64>().map(|number| number * scale).ok().filter(|seconds| *seconds >= 0.0);
+    match seconds {
+        Some(seconds) if seconds <= LONGEST_SECONDS => Ok(Duration::from_secs_f64(seconds)),
+        Some(_) => Err("it is more than a year".into()),
+        None => Err("it is not a time; write seconds (10, 1.5), or add ns, us, ms, s, m or h".into()),
+    }
+}
+
+/// To three digits, in the largest unit that leaves 1 or more.
+fn three_digits(amount: f64, units: &[&str]) -> String {
+    let steps = (0..units.len() - 1).take_while(|&step| amount >= 999.5 * 1000f64.powi(step as i32)).count();
+    let value = amount / 1000f64.powi(steps as i32);
+    let decimals = if steps == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}", units[steps])
+}
+
+pub fn time(ns: u64) -> String {
+    if ns == 0 { "0".into() } else { three_digits(ns as f64, &["ns", "µs", "ms", "s"]) }
+}
+
+pub fn size(bytes: u64) -> String {
+    three_digits(bytes as f64, &["B", "kB", "MB", "GB"])
+}
+
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 thread`, `2 threads`.
+pub fn counted(number: u64, noun: &str) -> String {
+    let ending = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { ending })
+}
+
+/// Never 100% for less than all, nor 0% for more than none.
+pub fn share(fraction: f64) -> String {
+    match fraction * 100.0 {
+        percent if percent <= 0.0 || percent >= 100.0 => format!("{:.0}%", percent.max(0.0)),
+        ..0.1 => "<0.1%".into(),
+        percent @ ..9.95 => format!("{percent:.1}%"),
+        percent @ ..99.0 => format!("{percent:.0}%"),
+        percent @ ..99.9 => format!("{:.1}%", (percent * 10.0).floor() / 10.0),
+        percent => format!("{:.2}%", (percent * 100.0).floor() / 100.0),
+    }
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    share(part as f64 / whole.max(1) as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_people_type_them() {
+        for (text, ms) in
+            [("10", 10_000), ("1.5S", 1500), (" 250 ms", 250), ("2m", 120_000), (".5", 500), ("3000us", 3)]
+        {
+            assert_eq!(parse_time(text).map(|time| (time.as_secs_f64() * 1e3).round()), Ok(f64::from(ms)), "{text}");
+        }
+        assert!(parse_time("1,5s").unwrap_err().contains("comma"));
+        assert!(
+            ["", "-1", "inf", "NaN", "1e999", "5 days", "9999999999h"].iter().all(|text| parse_time(text).is_err())
+        );
+    }
+
+    #[test]
+    fn rounding_never_misleads() {
+        assert_eq!(
+            [0, 999, 999_600, 12_340_000, 7_200_000_000_000].map(time),
+            ["0", "999 ns", "1.00 ms", "12.3 ms", "7200 s"]
+        );
+        assert_eq!(
+            [0, 1, 5_000, 99_951, 99_999, 100_000].map(|part| percent(part, 100_000)),
+            ["0%", "<0.1%", "5.0%", "99.95%", "99.99%", "100%"]
+        );
+        assert_eq!([counted(1, "process"), counted(1_234_567, "process")], ["1 process", "1,234,567 processes"]);
+    }
+}

@@ -1,0 +1,114 @@
+//! One JSON object per sample or wait, in time order.
+
+use std::io::{self, Write};
+
+use dawdle_analysis::View;
+use dawdle_profile::{Event, Kind, ThreadId, Wait, Waker};
+use serde::Serialize;
+
+use crate::text::inert_json;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    version: u32,
+    kind: &'static str,
+    pid: u32,
+    tid: u32,
+    process: &'a str,
+    thread: &'a str,
+    time_ns: u64,
+    offset_ns: u64,
+    weight_ns: u64,
+    stack: Vec<&'a str>,
+    kernel_stack: Vec<&'a str>,
+    end: &'static str,
+    inferred: bool,
+    activity: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    level: Option<&'static str>,
+    #[serde(flatten)]
+    wait: Option<WaitFields<'a>>,
+}
+
+#[derive(Serialize)]
+struct WaitFields<'a> {
+    state: &'static str,
+    duration_ns: u64,
+    queued_ns: Option<u64>,
+    open: bool,
+    idle: bool,
+    waker: Option<WakerFields<'a>>,
+    preempted_by: Option<Who<'a>>,
+}
+
+#[derive(Serialize)]
+struct WakerFields<'a> {
+    kind: &'static str,
+    #[serde(flatten)]
+    who: Who<'a>,
+    stack: Vec<&'a str>,
+    kernel_stack: Vec<&'a str>,
+    end: Option<&'static str>,
+    activity: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Who<'a> {
+    pid: Option<u32>,
+    tid: Option<u32>,
+    thread: Option<&'a str>,
+}
+
+pub fn jsonl(view: &View, out: &mut dyn Write) -> io::Result<()> {
+    view.events()
+        .iter()
+        .try_for_each(|event| writeln!(out, "{}", inert_json(&serde_json::to_string(&line(view, event))?)))
+}
+
+fn line<'a>(view: &'a View, event: &Event) -> Line<'a> {
+    let thread = view.profile.thread(event.thread);
+    Line {
+        version: 1,
+        kind: if event.wait().is_some() { "wait" } else { "cpu" },
+        pid: thread.pid,
+        tid: thread.tid,
+        process: view.profile.string(thread.process),
+        thread: view.profile.string(thread.name),
+        time_ns: event.time_ns,
+        offset_ns: event.time_ns.saturating_sub(view.profile.info.start_ns),
+        weight_ns: event.weight_ns,
+        stack: view.names_of(event.stack.frames),
+        kernel_stack: view.names_of(event.kernel_stack),
+        end: event.stack.end.word(),
+        inferred: event.stack.inferred,
+        activity: None,
+        level: if let Kind::Cpu(level) = event.kind { Some(level.word()) } else { None },
+        wait: event.wait().map(|wait| wait_fields(view, wait, view.is_idle(event))),
+    }
+}
+
+fn wait_fields<'a>(view: &'a View, wait: &Wait, idle: bool) -> WaitFields<'a> {
+    let waker = |waker: Waker| WakerFields {
+        kind: waker.kind.word(),
+        who: waker.thread.map(|thread| who(view, thread)).unwrap_or_default(),
+        stack: waker.stack.map(|stack| view.names_of(stack.frames)).unwrap_or_default(),
+        kernel_stack: view.names_of(waker.kernel_stack),
+        end: waker.stack.map(|stack| stack.end.word()),
+        activity: None,
+    };
+    WaitFields {
+        state: wait.state.word(),
+        duration_ns: wait.duration_ns,
+        queued_ns: wait.queued_ns,
+        open: wait.open,
+        idle,
+        waker: wait.waker.map(waker),
+        preempted_by: wait.preempted_by.map(|thread| who(view, thread)),
+    }
+}
+
+/// A thread outside the recorder's PID namespace has a name and no ids.
+fn who(view: &View, id: ThreadId) -> Who<'_> {
+    let (thread, known) = (view.profile.thread(id), |id| Some(id).filter(|&id| id != 0));
+    Who { pid: known(thread.pid), tid: known(thread.tid), thread: Some(view.profile.string(thread.name)) }
+}

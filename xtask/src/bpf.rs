@@ -1,0 +1,34 @@
+//! The BPF object is checked in, so that building dawdle needs no clang.
+
+use std::{fs, path::Path, process::Command};
+
+use anyhow::{Context, ensure};
+
+const OBJECT: &str = "dawdle.bpf.o";
+/// `-g` is for BTF. The folder stays out of the object, so that it is the same wherever it is built.
+const FLAGS: &str =
+    "-target bpfel -mcpu=v3 -O2 -g -fdebug-compilation-dir=. -fno-ident -Wall -Wextra -Wno-unused-parameter -Werror";
+
+pub fn build(root: &Path, check: bool) -> anyhow::Result<()> {
+    let (folder, scratch) = (root.join("crates/capture/bpf"), tempfile::tempdir()?);
+    let built = scratch.path().join(OBJECT);
+    run(Command::new("clang-19")
+        .args(FLAGS.split(' '))
+        .args(["-c", "dawdle.bpf.c", "-o"])
+        .arg(&built)
+        .current_dir(&folder))?;
+    run(Command::new("llvm-strip-19").arg("--strip-debug").arg(&built))?;
+    let (fresh, checked_in) = (fs::read(built)?, folder.join(OBJECT));
+    if fs::read(&checked_in).is_ok_and(|old| old == fresh) {
+        return Ok(());
+    }
+    ensure!(!check, "{OBJECT} is not what its C compiles to. Run `cargo xtask bpf`, and commit the result");
+    Ok(fs::write(checked_in, fresh)?)
+}
+
+fn run(command: &mut Command) -> anyhow::Result<()> {
+    let name = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot run {name}; install clang-19 and llvm-19"))?;
+    ensure!(status.success(), "{name} failed");
+    Ok(())
+}
