@@ -56,8 +56,11 @@ SECTION("tp_btf/sched_switch")
 int switched(u64 *arguments) {
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
     struct thread *leaving = recorded(previous), *arriving = thread_of(next);
-    if (!leaving && !arriving)
-        return 0;
+    if (!leaving) {
+        PIN(arriving); // or the compiler tests the two pointers at once, which the verifier forbids
+        if (!arriving)
+            return 0;
+    }
     struct resuming *resuming = entry(&resumings, 0);
     if (!resuming)
         return 0;
