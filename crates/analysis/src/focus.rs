@@ -21,6 +21,8 @@ const RUNTIME_PREFIXES: [&str; 12] = [
     "_dl_",
     "__lll_",
 ];
+/// Inlined functions often have no path in their names, but their source files tell.
+const RUNTIME_SOURCES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/rust/library/", "/include/c++/"];
 const START_UP: [&str; 6] = ["_start", "start_thread", "clone", "clone3", "__clone", "__clone3"];
 
 /// One step of a focused stack.
@@ -60,9 +62,10 @@ fn steps(view: &View, stack: StackId) -> Vec<Step> {
         let module = view.profile.module(frame.module);
         let in_library =
             module.kind == ModuleKind::Elf && SYSTEM_LIBRARIES.iter().any(|name| module.file_name().starts_with(name));
-        steps.extend(view.functions.of_frame(id).iter().rev().map(|&function| {
+        steps.extend(view.functions.of_frame(id).iter().enumerate().rev().map(|(depth, &function)| {
+let source = frame.names.get(depth).map_or("", |name| view.profile.string(name.file));
             let name = view.functions.name(function).trim_start_matches(['<', '&']);
-            let in_runtime = RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || START_UP.contains(&name);
+            let in_runtime = RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || START_UP.contains(&name) || RUNTIME_SOURCES.iter().any(|folder| source.contains(folder));
             Step { function, is_library: in_library || in_runtime, is_named: !frame.names.is_empty() }
         }));
     }

@@ -38,6 +38,8 @@ pub struct Deferred {
 pub struct Overhead {
     pub kernel_ns: u64,
     pub recorder_ns: u64,
+    /// The part of `recorder_ns` that came before the recording.
+    pub startup_ns: u64,
     pub recorder_peak_bytes: u64,
     pub kernel_bytes: u64,
 }
@@ -49,6 +51,8 @@ pub struct Unnamed {
     pub kind: &'static str,
     pub build_id: Option<String>,
     pub debug_package: Option<String>,
+    /// Its debug file was found, and has no name for these frames either.
+    pub has_debug_info: bool,
     /// Of all user frames.
     pub share: f64,
 }
@@ -57,6 +61,13 @@ pub struct Unnamed {
 pub struct Problem {
     pub path: String,
     pub problem: String,
+}
+
+impl Overhead {
+    /// The recorder's time from the start of the recording on.
+    pub fn recording_ns(&self) -> u64 {
+        self.recorder_ns.saturating_sub(self.startup_ns)
+    }
 }
 
 impl Stats {
@@ -105,6 +116,7 @@ pub fn stats(profile: &Profile) -> Stats {
         overhead: Overhead {
             kernel_ns: counters.get(counter::KERNEL_NS),
             recorder_ns: counters.get(counter::RECORDER_NS),
+            startup_ns: counters.get(counter::STARTUP_NS),
             recorder_peak_bytes: counters.get(counter::RECORDER_PEAK_BYTES),
             kernel_bytes: counters.get(counter::KERNEL_BYTES),
         },
@@ -125,6 +137,7 @@ fn unnamed(profile: &Profile, nameless: BTreeMap<ModuleId, u64>, share: impl Fn(
             kind: module.kind.word(),
             build_id: has_build_id.then(|| module.build_id.iter().map(|byte| format!("{byte:02x}")).collect()),
             debug_package: module.notes.debug_package.clone(),
+            has_debug_info: module.notes.has_debug_info,
             share: share(count),
         }
     };

@@ -43,7 +43,8 @@ pub struct MirroredMapping {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MirroredCode {
     /// `address` is the module's own for the start of the mapping.
-    Module { number: u32, address: u32 },
+    /// `seal` is a word that shows a library to be still there, and its offset from the start of the mapping.
+    Module { number: u32, address: u32, seal: Option<(i32, u32)> },
     /// One rule holds throughout.
     Uniform(RuleId),
 }
@@ -110,10 +111,18 @@ fn mappings(process: &Process, shared: &mut Shared, last_resort: RuleId, limit: 
     let mut runs: Vec<(MirroredMapping, u64)> = Vec::new();
     for (start, piece) in process.space.pieces() {
         let code = match piece.source.contents(&mut shared.modules, &process.whereabouts()) {
-            Contents::Module { module, bias } if module.file.is_ok() => match start.wrapping_add(*bias).try_into() {
-                Ok(address) => MirroredCode::Module { number: module.number, address },
-                Err(_) => continue,
-            },
+            Contents::Module { module, bias } if module.file.is_ok() => {
+                let Ok(address) = u32::try_from(start.wrapping_add(*bias)) else { continue };
+                let seal = module
+                    .file
+                    .as_ref()
+                    .ok()
+                    .and_then(|file| file.library_seal())
+                    .filter(|_| piece.source.mapping.file.inode != 0);
+                let seal =
+                    seal.and_then(|(at, word)| Some(((at.wrapping_sub(address.into()) as i64).try_into().ok()?, word)));
+                MirroredCode::Module { number: module.number, address, seal }
+            }
             _ => MirroredCode::Uniform(last_resort),
         };
         let used = piece.source.last_used.get();

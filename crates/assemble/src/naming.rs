@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 /// A module's symbols are dropped when no frame has needed them for this long.
 const IDLE: Duration = Duration::from_secs(10);
-const NICENESS: i32 = 5;
+const NICENESS: i32 = 10;
 
 pub(crate) struct Subject {
     pub file: Arc<ElfFile>,

@@ -59,6 +59,8 @@ struct mapping {
     u64 start, end;
     u32 module;
     u32 address; // of `start` in the file; with module 0, the one rule for all of it
+    s32 seal_offset; // from `start`, of a word that tells this library from one loaded in its place; 0 if there is none
+    u32 seal;
 };
 
 struct process {
@@ -126,4 +128,4 @@ struct totals {
 };
 
 _Static_assert(sizeof(struct settings) == 32 && sizeof(struct request) == 24 && sizeof(struct rule) == 44, "");
-_Static_assert(sizeof(struct process) == 3088 && sizeof(struct event) == 128 && sizeof(struct cursor) == 152, "");
+_Static_assert(sizeof(struct process) == 4112 && sizeof(struct event) == 128 && sizeof(struct cursor) == 152, "");

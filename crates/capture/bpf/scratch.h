@@ -22,7 +22,9 @@ struct registers {
 
 struct cached_rule {
     u64 place;
-    u32 version, rule;
+    u32 version;
+    u16 rule;
+    u16 sealed_by; // one more than the index of its mapping, if that has a seal
 };
 
 struct scratch {
@@ -33,6 +35,7 @@ struct scratch {
     u32 interrupted, found_by;
     struct registers callee, caller;
     u64 word; // the result of the functions below
+    u32 sealed_by, seal_checked;
     u32 copies_made;
 
     struct entry_registers at_entry;

@@ -59,9 +59,22 @@ GLOBAL u32 rule_in_process(struct scratch *s, u64 address) {
     __asm__ volatile("" ::: "memory");
     if (address < mapping.start || address >= mapping.end || process->version != s->event.version)
         return RULE_UNLISTED;
+    s->sealed_by = mapping.seal_offset ? index + 1 : 0;
     if (!mapping.module)
         return mapping.address;
     return rule_in_module(mapping.module, address - mapping.start + mapping.address, s->interrupted);
+}
+
+// The recorder hears of a `dlclose` and `dlopen` a little later. A page that is absent proves nothing either way.
+GLOBAL int is_replaced(u32 pid, u32 mapping_index) {
+    struct process *process = map_lookup(&processes, &pid);
+    u64 index = mapping_index;
+    PIN(index);
+    if (!process)
+        return 0;
+    struct mapping *mapping = &process->mappings[index % MAX_MAPPINGS];
+    u32 seal;
+    return !read_user(&seal, sizeof seal, mapping->start + mapping->seal_offset) && seal != mapping->seal;
 }
 
 // The rule for the walk's place, or null if only the recorder can tell.
@@ -72,7 +85,12 @@ INLINE struct rule *find_rule(struct scratch *s, u64 address) {
         u32 rule = rule_in_process(s, address);
         if (rule == RULE_UNLISTED)
             return NULL;
-        *cached = (struct cached_rule){place, s->event.version, rule};
+        *cached = (struct cached_rule){place, s->event.version, rule, s->sealed_by};
+    }
+    if (cached->sealed_by && cached->sealed_by != s->seal_checked) {
+        s->seal_checked = cached->sealed_by;
+        if (is_replaced(s->event.who.pid, cached->sealed_by - 1))
+            return NULL;
     }
     return entry(&rules, cached->rule);
 }

@@ -163,6 +163,6 @@ INLINE void walk(struct scratch *s) {
     u32 version = *(volatile u32 *)&process->version;
     if (*(volatile u64 *)&process->image != s->event.image)
         return;
-    s->event.version = version;
+    s->event.version = version, s->seal_checked = 0;
     loop(MAX_FRAMES + 1, step_until_stopped, &s, 0);
 }

@@ -22,6 +22,7 @@ use crate::{
     preflight,
 };
 
+const NICENESS: i32 = -15;
 const MS: u64 = 1_000_000;
 const FLUSH_INTERVAL_NS: u64 = 900 * MS;
 /// A wait is written before its end once it has lasted this long at a flush.
@@ -43,6 +44,7 @@ pub struct Recorder<W> {
     assembler: Assembler<W>,
     records_waits: bool,
     start_ns: u64,
+    startup_cost_ns: u64,
     last_round: u64,
     next_flush: u64,
     /// Waits that began up to this time have been looked at.
@@ -83,12 +85,19 @@ impl<W: Write> Recorder<W> {
             assembler,
             records_waits: info.has_waits,
             start_ns: info.start_ns,
+            startup_cost_ns: own_cpu_ns(),
             last_round: 0,
             next_flush: info.start_ns + FLUSH_INTERVAL_NS / 2,
             listed_until: 0,
             has_backlog: false,
             lost: 0,
         })
+    }
+
+    /// Lets this thread go ahead of busy targets, if it may. It needs little time, but until it has filled the tables
+    /// every event costs a copy of the stack. Call it after launching a command, which would inherit the priority.
+    pub fn take_priority(&self) {
+        _ = rustix::process::nice(NICENESS);
     }
 
     /// Records for up to `limit`, or until one of `also` is readable; a tenth of a second at the most.
@@ -179,14 +188,18 @@ impl<W: Write> Recorder<W> {
     fn counters(&mut self) -> Counters {
         let mut counters = self.engine.counters();
         count_own_cost(&mut counters);
+        counters.set(counter::STARTUP_NS, self.startup_cost_ns);
         self.lost = counters.group(counter::LOST).map(|(_, count)| count).sum();
         counters
     }
 }
 
+fn own_cpu_ns() -> u64 {
+    Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default().as_nanos() as u64
+}
+
 fn count_own_cost(counters: &mut Counters) {
-    let used = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
-    counters.set(counter::RECORDER_NS, used.as_nanos() as u64);
+    counters.set(counter::RECORDER_NS, own_cpu_ns());
     let peak_kb =
         procfs::status(std::process::id(), "VmHWM").and_then(|text| text.split(' ').next()?.parse::<u64>().ok());
     counters.set(counter::RECORDER_PEAK_BYTES, peak_kb.unwrap_or(0) << 10);

@@ -154,6 +154,15 @@ impl ElfFile {
         &self.build_id
     }
 
+    /// The address and first word of the build id, in a library that could be unloaded and replaced by another.
+    pub fn library_seal(&self) -> Option<(u64, u32)> {
+        const ID_OFFSET_IN_NOTE: u64 = 16;
+        // Programs name an interpreter or have nothing to link. glibc names one too, and is never unloaded.
+        let has = |kind| self.segments.iter().any(|segment| segment.kind == kind);
+        let note = self.header(".note.gnu.build-id").filter(|_| has(elf::PT_DYNAMIC) && !has(elf::PT_INTERP))?;
+        Some((note.address.checked_add(ID_OFFSET_IN_NOTE)?, u32::from_le_bytes(*self.build_id.first_chunk()?)))
+    }
+
     /// What is wrong with the file, though it could be opened.
     pub fn problem(&self) -> Option<String> {
         if self.changed.load(Ordering::Relaxed) {

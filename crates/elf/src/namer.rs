@@ -72,7 +72,7 @@ impl Namer {
             return vec![Name::bare(target.map_or("[plt]".into(), |target| demangle(&target) + "@plt"))];
         }
         let mut names =
-            self.debug_info.as_ref().map_or(Ok(Vec::new()), |info| info.names(address)).unwrap_or_else(|error| {
+            self.debug_info.as_mut().map_or(Ok(Vec::new()), |info| info.names(address)).unwrap_or_else(|error| {
                 self.problem.get_or_insert_with(|| dwarf_problem(&error));
                 Vec::new()
             });

@@ -30,8 +30,8 @@ shared! {
     Row[4] { offset: u16, rule: u16, }
     CodeKey[16] { module: u32, interrupted: u32, address: u64, }
     Region[8] { first_row: u32, row_count: u32, }
-    Mapping[24] { start: u64, end: u64, module: u32, address: u32, }
-    Process[3088] { version: u32, count: u32, image: u64, mappings: [Mapping; MAX_MAPPINGS], }
+    Mapping[32] { start: u64, end: u64, module: u32, address: u32, seal_offset: i32, seal: u32, }
+    Process[4112] { version: u32, count: u32, image: u64, mappings: [Mapping; MAX_MAPPINGS], }
     Names[40] { pid: u32, tid: u32, process: [u8; 16], thread: [u8; 16], }
     Event[128] {
         kind: u8, level_or_state: u8, stop: u8, is_exiting: u8, kernel_depth: u16, user_depth: u16, time: u64,

@@ -119,17 +119,18 @@ impl Mirror for Tables {
     }
 
     fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping]) {
-        let unused = abi::Mapping { start: 1 << abi::ADDRESS_BITS, end: 0, module: 0, address: 0 };
+        let unused = abi::Mapping { start: 1 << abi::ADDRESS_BITS, ..FromZeros::new_zeroed() };
         let mut process =
             abi::Process { version, count: mappings.len() as u32, image, mappings: [unused; abi::MAX_MAPPINGS] };
         for (entry, mapping) in
             process.mappings.iter_mut().zip(mappings.iter().filter(|mapping| mapping.start < unused.start))
         {
-            let (module, address) = match mapping.code {
-                MirroredCode::Module { number, address } => (number, address),
-                MirroredCode::Uniform(rule) => (0, rule.0.into()),
+            let (module, address, seal) = match mapping.code {
+                MirroredCode::Module { number, address, seal } => (number, address, seal),
+                MirroredCode::Uniform(rule) => (0, rule.0.into(), None),
             };
-            *entry = abi::Mapping { start: mapping.start, end: mapping.end, module, address };
+            let (seal_offset, seal) = seal.unwrap_or_default();
+            *entry = abi::Mapping { start: mapping.start, end: mapping.end, module, address, seal_offset, seal };
         }
         _ = self.processes.set(&pid, &process);
     }

@@ -70,6 +70,7 @@ pub fn run(arguments: &Record) -> anyhow::Result<u8> {
         say(format!("recording {} {until}", fit(&description, 200)));
         Subject::attached(&target)
     };
+    recorder.take_priority();
     let committed = output.commit();
 
     let recorded =

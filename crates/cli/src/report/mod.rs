@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// For output that is no terminal.
-const DEFAULT_SCREEN: (usize, usize) = (120, 48);
+const DEFAULT_SCREEN: (usize, usize) = (120, 40);
 const NARROWEST: usize = 60;
 const DEFAULT_OVERVIEW_ROWS: usize = 8;
 

@@ -11,6 +11,7 @@ use crate::{
 };
 
 const INDENT: usize = 18;
+const GUARANTEED_ROWS: usize = 4;
 const BAR_COLUMNS: u128 = 30;
 /// A row with less than this many thousandths of the time is not worth its lines, unless it is the first of its kind.
 const NEGLIGIBLE: u64 = 5;
@@ -65,9 +66,10 @@ pub fn lines(
         .enumerate()
         .flat_map(|(at, part)| part.rows.iter().enumerate().map(move |row| (at, row)))
         .collect();
-    // Each kind's first row comes before any second one, and idle rows after the others of their rank.
-    candidates
-        .sort_by_key(|&(at, (rank, row))| (rank.min(1), parts[at].kind == Doing::Idle, std::cmp::Reverse(row.ns)));
+    // Every kind gets its first few rows before the heaviest gets more, and idle waits come last among equals.
+    let round = |kind, rank: usize| if kind == Doing::Idle && rank > 0 { GUARANTEED_ROWS } else { rank.min(GUARANTEED_ROWS) };
+    let weight = |kind, row: &Row| if kind == Doing::Idle { 0 } else { row.ns };
+    candidates.sort_by_key(|&(at, (rank, row))| (round(parts[at].kind, rank), std::cmp::Reverse(weight(parts[at].kind, row))));
     for (at, (rank, row)) in candidates {
         let text = row_lines(&parts[at], row, busy_ns, columns);
         let is_minor =

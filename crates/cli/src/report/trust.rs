@@ -32,7 +32,7 @@ pub fn lines(stats: &Stats, duration_ns: u64, columns: usize) -> Vec<String> {
     } else {
         format!("{} lost, so times are too low", counted(lost, "event"))
     });
-    let cpu = percent(cost.kernel_ns.saturating_add(cost.recorder_ns), duration_ns);
+    let cpu = percent(cost.kernel_ns.saturating_add(cost.recording_ns()), duration_ns);
     facts.push(format!(
         "dawdle took {cpu} of one CPU and {}",
         size(cost.recorder_peak_bytes.saturating_add(cost.kernel_bytes))
@@ -57,7 +57,7 @@ pub fn lines(stats: &Stats, duration_ns: u64, columns: usize) -> Vec<String> {
 
 /// What would name the modules that have the most frames without a name.
 pub fn naming_hints(stats: &Stats, most: usize) -> Vec<String> {
-    stats.unnamed.iter().filter_map(hint).take(most).collect()
+    stats.unnamed.iter().filter(|module| module.share >= NOTABLY_UNNAMED / 20.0).filter_map(hint).take(most).collect()
 }
 
 fn hint(module: &Unnamed) -> Option<String> {
@@ -71,8 +71,8 @@ fn remedy(module: &Unnamed) -> Option<String> {
             "have the runtime write a perf map (node --perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit)"
                 .into()
         }
-        // The vDSO's inner functions, and files that could not be read at all.
-        _ if module.kind != ModuleKind::Elf.word() || !module.path.starts_with('/') => return None,
+        // Nothing would name the vDSO's inner functions, or what a debug file leaves out.
+        _ if module.kind != ModuleKind::Elf.word() || module.has_debug_info || !module.path.starts_with('/') => return None,
         (Some(package), Some(_)) => format!("install {package}, then run `dawdle name`"),
         (None, Some(id)) => format!(
             "put its unstripped copy or debug file (build id {id}) in DIR, then run `dawdle name --debug-dir DIR`"
