@@ -63,9 +63,11 @@ fn steps(view: &View, stack: StackId) -> Vec<Step> {
         let in_library =
             module.kind == ModuleKind::Elf && SYSTEM_LIBRARIES.iter().any(|name| module.file_name().starts_with(name));
         steps.extend(view.functions.of_frame(id).iter().enumerate().rev().map(|(depth, &function)| {
-let source = frame.names.get(depth).map_or("", |name| view.profile.string(name.file));
+            let source = frame.names.get(depth).map_or("", |name| view.profile.string(name.file));
             let name = view.functions.name(function).trim_start_matches(['<', '&']);
-            let in_runtime = RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || START_UP.contains(&name) || RUNTIME_SOURCES.iter().any(|folder| source.contains(folder));
+            let in_runtime = RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+                || START_UP.contains(&name)
+                || RUNTIME_SOURCES.iter().any(|folder| source.contains(folder));
             Step { function, is_library: in_library || in_runtime, is_named: !frame.names.is_empty() }
         }));
     }
@@ -94,7 +96,14 @@ pub(crate) fn focus(view: &View, stack: UserStack, kernel_stack: StackId) -> Vec
             let innermost = Some(&all[last_own]).filter(|_| !is_glue);
             callers.filter(|step| step.is_named || !has_names).chain(innermost).chain(called).copied().collect()
         }
-        None => all,
+        None => {
+            let starts_thread = |step: &&Step| {
+                let name = view.functions.name(step.function);
+                START_UP.contains(&name) || name.starts_with("__libc_start")
+            };
+            let skipped = all.iter().take_while(starts_thread).count();
+            all[skipped.min(all.len().saturating_sub(1))..].to_vec()
+        }
     };
     labels.extend(shown.iter().map(|step| Label::Function(step.function)));
     labels.dedup();

@@ -27,8 +27,8 @@ pub trait Mirror {
     fn rules(&mut self, rules: &[Entry]);
     fn has_region(&self, module: u32, region: u64) -> bool;
     fn region(&mut self, module: u32, region: u64, rows: &[Row]);
-    /// The rule for a place whose row says [`RuleId::UNCOVERED`].
-    fn spot(&mut self, module: u32, place: Place, rule: RuleId);
+    /// The rule for a place whose row says [`RuleId::UNCOVERED`]; without a place, for every other such return address.
+    fn spot(&mut self, module: u32, place: Option<Place>, rule: RuleId);
     /// `mappings` are sorted.
     fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping]);
 }
@@ -54,7 +54,7 @@ pub enum MirroredCode {
 pub(crate) struct Demands {
     pub processes: FxHashSet<u32>,
     pub regions: FxHashMap<(u32, u64), Rc<Module>>,
-    pub spots: FxHashMap<(u32, Place), RuleId>,
+    pub spots: FxHashMap<(u32, Option<Place>), RuleId>,
     preloads: VecDeque<(Rc<Module>, u64)>,
     preloaded: FxHashSet<u32>,
 }

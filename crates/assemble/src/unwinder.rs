@@ -127,7 +127,10 @@ impl Code for ProcessCode<'_, '_> {
         if let Found::Entry(entry) = found
             && table.row_rule(place.address(), self.rules) == RuleId::UNCOVERED
         {
-            self.demands.spots.insert((module.number, place), self.rules.id(entry));
+            let is_like_every_call = !place.interrupted && table.rule_for_every_call() == Some(entry);
+            self.demands
+                .spots
+                .insert((module.number, Some(place).filter(|_| !is_like_every_call)), self.rules.id(entry));
         }
         Some(found)
     }

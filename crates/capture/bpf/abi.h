@@ -13,7 +13,7 @@ struct settings {
     u64 period;
     u64 cgroup;
     u32 scope;
-    u32 launcher; // the thread whose children SCOPE_CHILDREN takes in
+    u32 launcher;      // the thread whose children SCOPE_CHILDREN takes in
     u64 checks_walker; // each walk is preceded by a REHEARSAL: its start, for the recorder to walk too
 };
 
@@ -51,6 +51,9 @@ struct code_key {
     u64 address;     // for a spot; a region's number for a region
 };
 
+// The address of the spot that stands for all of a module's other return addresses, if it keeps frame pointers.
+enum { EVERY_CALL = 0 };
+
 struct region {
     u32 first_row, row_count;
 };
@@ -58,7 +61,7 @@ struct region {
 struct mapping {
     u64 start, end;
     u32 module;
-    u32 address; // of `start` in the file; with module 0, the one rule for all of it
+    u32 address;     // of `start` in the file; with module 0, the one rule for all of it
     s32 seal_offset; // from `start`, of a word that tells this library from one loaded in its place; 0 if there is none
     u32 seal;
 };
@@ -120,7 +123,7 @@ struct cursor {
 struct page {
     u64 address;
     u32 copy, unused;
-    u8 bytes[PAGE_BYTES];
+    u64 words[PAGE_BYTES / 8];
 };
 
 struct totals {

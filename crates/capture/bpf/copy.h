@@ -3,8 +3,9 @@
 #pragma once
 #include "scratch.h"
 
-// A thread's own stack is followed to its top; absent pages, as in a huge untouched frame, are passed over.
-enum { MAX_HOME_PAGES_COPIED = 128, MAX_HOME_PAGES_TRIED = 384, MAX_HOME_BYTES = 256 << 20 };
+// A thread's own stack is followed to its top. Absent and blank pages are passed over, and so is the middle of a stack
+// that is too large: that is usually one huge frame, which a walk steps across.
+enum { MAX_HOME_PAGES_COPIED = 96, TOP_PAGES = 32, MAX_HOME_PAGES_TRIED = 384, MAX_HOME_BYTES = 256 << 20 };
 // Nothing says where any other stack ends.
 enum { FOREIGN_PAGES = 16, LINKED_PAGES = 4 };
 
@@ -14,10 +15,20 @@ struct copying {
     u64 first;
 };
 
+// Such a page has no return address. Large frames are mostly made of them.
+GLOBAL int is_blank(struct page *page) {
+    for (u32 line = 0; page && line < PAGE_BYTES / 8; line += 8) {
+        const u64 *word = &page->words[line];
+        if (word[0] | word[1] | word[2] | word[3] | word[4] | word[5] | word[6] | word[7])
+            return 0;
+    }
+    return 1;
+}
+
 static long copy_page(u32 index, struct copying *copying) {
     struct scratch *s = copying->scratch;
     s->page.address = copying->first + (u64)index * PAGE_BYTES;
-    if (read_user(s->page.bytes, PAGE_BYTES, s->page.address))
+    if (read_user(s->page.words, PAGE_BYTES, s->page.address) || is_blank(&s->page))
         return 0;
     if (perf_output(copying->context, &copies, CURRENT_CPU, &s->page, sizeof s->page))
         return 1;
@@ -59,15 +70,18 @@ INLINE void hand_over(void *context, struct scratch *s, struct task_struct *task
         read_user(&cursor->code, 8, s->pc);
     s->event.copy = s->page.copy = ++s->copies_made * SLOT_COUNT + slot;
 
-    // The kernel knows the top of the first thread's stack; C libraries put the other threads' TLS at the top of theirs.
+    // The kernel knows the top of the first thread's stack; C libraries put the other threads' TLS at the top of
+    // theirs.
     u64 bottom = cursor->registers[SP] - RED_ZONE, fp = cursor->registers[FP], first_top = task->mm->start_stack;
-    u64 top = first_top - bottom < MAX_HOME_BYTES || task->pid == task->tgid ? first_top : thread_pointer(task);
-    u64 pages = FOREIGN_PAGES;
-    if (top - bottom < MAX_HOME_BYTES)
-        pages = top / PAGE_BYTES - bottom / PAGE_BYTES + 1;
-    else // An alternate signal stack, or one that a runtime has chained on, leads back to the thread's own.
-        copy_pages(context, s, top - (FOREIGN_PAGES - 1) * PAGE_BYTES, FOREIGN_PAGES);
+    u64 top = thread_pointer(task);
+    if (first_top - bottom < MAX_HOME_BYTES || (task->pid == task->tgid && top - bottom >= MAX_HOME_BYTES))
+        top = first_top;
+    int is_home = top - bottom < MAX_HOME_BYTES;
+    u64 pages = is_home ? top / PAGE_BYTES - bottom / PAGE_BYTES + 1 : FOREIGN_PAGES;
     copy_pages(context, s, bottom, pages);
+    // An alternate signal stack, or one that a runtime has chained on, leads back to the thread's own.
+    if (!is_home || pages > MAX_HOME_PAGES_COPIED)
+        copy_pages(context, s, top - (TOP_PAGES - 1) * PAGE_BYTES, TOP_PAGES);
     // Go's frame pointer leads from the thread's stack to the goroutine's.
     if (fp - bottom >= pages * PAGE_BYTES && fp % 8 == 0 && fp >= PAGE_BYTES)
         copy_pages(context, s, fp, LINKED_PAGES);

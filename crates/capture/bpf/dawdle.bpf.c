@@ -166,7 +166,8 @@ int forked(u64 *arguments) {
     struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
     if (!own_namespace)
         return 0;
-    int is_launched = settings.scope == SCOPE_CHILDREN && child->pid == child->tgid && tid_of(parent) == settings.launcher;
+    int is_launched =
+        settings.scope == SCOPE_CHILDREN && child->pid == child->tgid && tid_of(parent) == settings.launcher;
     int takes_everyone = settings.scope == SCOPE_CGROUP || settings.scope == SCOPE_ALL;
     if (!is_launched && !(takes_everyone ? tid_of(child) != 0 : thread_of(parent) != NULL))
         return 0;

@@ -6,11 +6,13 @@
 #include "walk.h"
 
 // `thread` is null for a task that is not recorded.
-INLINE struct scratch *begin_event(enum slot slot, enum kind kind, u64 time, struct task_struct *task, struct thread *thread) {
+INLINE struct scratch *begin_event(enum slot slot, enum kind kind, u64 time, struct task_struct *task,
+                                   struct thread *thread) {
     struct scratch *s = entry(&scratches, current_cpu() * SLOT_COUNT + slot);
     if (!s)
         return NULL;
-    s->event = (struct event){.kind = kind, .stop = task->flags & PF_KTHREAD ? KERNEL_THREAD : NOT_WALKED, .time = time};
+    s->event =
+        (struct event){.kind = kind, .stop = task->flags & PF_KTHREAD ? KERNEL_THREAD : NOT_WALKED, .time = time};
     s->event.is_exiting = (task->flags & PF_EXITING) != 0;
     name(&s->event.who, task);
     if (thread && !(s->event.who.pid && s->event.who.tid))
@@ -56,7 +58,8 @@ INLINE u64 event_bytes(struct scratch *s) {
     return bytes <= sizeof s->event + sizeof s->words ? bytes : sizeof s->event;
 }
 
-INLINE void add_user_stack(void *context, struct scratch *s, enum slot slot, struct task_struct *task, struct thread *thread) {
+INLINE void add_user_stack(void *context, struct scratch *s, enum slot slot, struct task_struct *task,
+                           struct thread *thread) {
     if (!begin_walk(s, task, thread))
         return;
     if (settings.checks_walker) {

@@ -112,11 +112,18 @@ static void *(*const task_registers)(struct task_struct *task) = (void *)175;
 static long (*const loop)(u32 times, void *body, void *state, u64 flags) = (void *)181;
 
 // A field behind a pointer that the verifier does not know; zero if it cannot be read.
-#define READ(field) ({ typeof(field) value_; read_kernel((void *)&value_, sizeof value_, (const void *)&(field)); value_; })
+#define READ(field) \
+    ({ \
+        typeof(field) value_; \
+        read_kernel((void *)&value_, sizeof value_, (const void *)&(field)); \
+        value_; \
+    })
 
 // A field whose width or bit position differs between kernels.
-#define READ_BITS(object, field) ({ \
-    u64 bits_ = 0; \
-    read_kernel(&bits_, FIELD((object)->field, FIELD_BYTES), (char *)(object) + FIELD((object)->field, FIELD_OFFSET)); \
-    bits_ << FIELD((object)->field, FIELD_LEFT_SHIFT) >> FIELD((object)->field, FIELD_RIGHT_SHIFT); \
-})
+#define READ_BITS(object, field) \
+    ({ \
+        u64 bits_ = 0; \
+        read_kernel(&bits_, FIELD((object)->field, FIELD_BYTES), \
+                    (char *)(object) + FIELD((object)->field, FIELD_OFFSET)); \
+        bits_ << FIELD((object)->field, FIELD_LEFT_SHIFT) >> FIELD((object)->field, FIELD_RIGHT_SHIFT); \
+    })

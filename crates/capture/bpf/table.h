@@ -37,6 +37,9 @@ GLOBAL u32 rule_in_module(u32 module, u64 address, u32 interrupted) {
         return rule;
     key.interrupted = interrupted, key.address = address;
     u32 *spot = map_lookup(&spots, &key);
+    key.address = EVERY_CALL;
+    if (!spot && !interrupted)
+        spot = map_lookup(&spots, &key);
     return spot ? *spot : RULE_UNLISTED;
 }
 

@@ -80,7 +80,8 @@ GLOBAL int apply(struct scratch *s, struct rule *rule) {
         if (location.how == SAME)
             continue;
         s->word = s->cfa + location.offset;
-        int holds = location.how == AT && location.base == BASE_CFA && s->word >= s->sp ? ADDRESS : restore(s, rule, which);
+        int holds =
+            location.how == AT && location.base == BASE_CFA && s->word >= s->sp ? ADDRESS : restore(s, rule, which);
         if (holds >= 0)
             s->caller.words[number] = s->word, s->caller.holds[number] = holds;
     }

@@ -96,8 +96,16 @@ fn lines(document: &Document<'_>) -> Vec<String> {
         ),
         ("frames from", by_word(&stats.frames)),
         ("stitched", format!("{} events, {} orphaned", count(stats.deferred.stitched), count(stats.deferred.orphaned))),
-        ("kernel cost", format!("{}, {} of maps", of_cpu(cost.kernel_ns), size(cost.kernel_bytes))),
-        ("recorder cost", format!("{} after {} to start, {} at its peak", of_cpu(cost.recording_ns()), time(cost.startup_ns), size(cost.recorder_peak_bytes))),
+        ("kernel cost", format!("{}, {} of maps and rings", of_cpu(cost.kernel_ns), size(cost.kernel_bytes))),
+        (
+            "recorder cost",
+            format!(
+                "{} after {} to start, {} at its peak",
+                of_cpu(cost.recording_ns()),
+                time(cost.startup_ns),
+                size(cost.recorder_peak_bytes)
+            ),
+        ),
         ("named", format!("{} of frames", share(stats.named_share))),
     ];
     rows.extend(naming_hints(stats, 10).into_iter().map(|hint| ("", hint)));

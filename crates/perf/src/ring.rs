@@ -35,6 +35,10 @@ impl Ring {
         Ok(Ring { event, base: base.cast(), page_len, data_len, wrapped: Vec::new() })
     }
 
+    pub fn capacity(&self) -> usize {
+        self.data_len
+    }
+
     /// Passes each record that is in the ring now to `visit`, and frees its space.
     pub fn drain(&mut self, mut visit: impl FnMut(Record<'_>)) {
         let head = self.cursor(HEAD_OFFSET).load(Ordering::Acquire);

@@ -4,9 +4,9 @@ use std::{borrow::Cow, cell::OnceCell, fmt, rc::Rc};
 
 use gimli::{Error, LittleEndian, Reader, ReaderOffsetId};
 
-const PAGE: usize = 16 << 10;
+const PAGE: usize = 8 << 10;
 
-type Fetch = Box<dyn Fn(usize, &mut [u8]) -> bool>;
+type Fetch = Rc<dyn Fn(usize, &mut [u8]) -> bool>;
 type Page = OnceCell<Option<Box<[u8]>>>;
 
 enum Store {
@@ -15,6 +15,10 @@ enum Store {
 }
 
 impl Store {
+    fn unfetched(len: usize, fetch: Fetch) -> Rc<Store> {
+        Rc::new(Store::Paged { len, fetch, pages: (0..len.div_ceil(PAGE)).map(|_| OnceCell::new()).collect() })
+    }
+
     /// The bytes that lie together from `at` on.
     #[inline]
     fn run(&self, at: usize) -> Option<&[u8]> {
@@ -50,8 +54,14 @@ pub struct Section {
 impl Bytes {
     /// `fetch` fills a buffer from an offset, and says whether it could.
     pub fn lazy(len: usize, fetch: impl Fn(usize, &mut [u8]) -> bool + 'static) -> Self {
-        let pages = (0..len.div_ceil(PAGE)).map(|_| OnceCell::new()).collect();
-        Bytes { store: Rc::new(Store::Paged { len, fetch: Box::new(fetch), pages }), start: 0, end: len }
+        Bytes { store: Store::unfetched(len, Rc::new(fetch)), start: 0, end: len }
+    }
+
+    /// Lets go of the pages fetched so far.
+    pub(crate) fn forget_pages(&mut self) {
+        if let Store::Paged { len, fetch, .. } = &*self.store {
+            self.store = Store::unfetched(*len, fetch.clone());
+        }
     }
 
     /// Everything from `offset` on.

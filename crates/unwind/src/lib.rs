@@ -12,6 +12,7 @@ pub mod go;
 mod rule;
 mod search;
 pub mod sframe;
+mod spots;
 mod table;
 mod walk;
 

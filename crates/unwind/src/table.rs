@@ -6,18 +6,17 @@ use gimli::Reader;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Bytes, Entry, Place, Rule, RuleId, Rules, Section, Source, arch,
+    Bytes, Entry, Place, Rule, RuleId, Rules, Section, Source,
     cfi::{Cfi, Program},
     go::GoTable,
     rule::Emit,
     sframe::SframeTable,
+    spots::Spots,
 };
 
 /// A region is the code whose addresses agree above this many bits.
 pub const REGION_BITS: u32 = 16;
 const REGION_BYTES: u64 = 1 << REGION_BITS;
-/// Bounds the memory for addresses that no table covers.
-const MAX_SPOTS: usize = 1 << 16;
 
 /// Which sources a table may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,10 +73,8 @@ pub struct Table {
     eh_frame: Option<Cfi>,
     debug_frame: Option<Cfi>,
     go: Option<GoTable>,
-    code: Vec<Section>,
-    entry_stub: Option<Range<u64>>,
+    spots: Spots,
     regions: FxHashMap<u64, Rc<[Row]>>,
-    spots: FxHashMap<Place, Entry>,
     problem: Option<String>,
 }
 
@@ -96,10 +93,8 @@ impl Table {
             eh_frame: eh_frame.map(|section| Cfi::eh_frame(section, sections.eh_frame_hdr)),
             debug_frame: sections.debug_frame.filter(|_| auto).map(Cfi::debug_frame),
             go: sections.go.filter(|_| auto),
-            entry_stub: arch::entry_point(&sections.code, sections.entry_point),
-            code: sections.code,
+            spots: Spots::new(sections.code, sections.entry_point, method),
             regions: FxHashMap::default(),
-            spots: FxHashMap::default(),
             problem,
         }
     }
@@ -111,7 +106,7 @@ impl Table {
 
     /// The numbers of the regions that hold code.
     pub fn region_numbers(&self) -> impl Iterator<Item = u64> {
-        self.code.iter().flat_map(|segment| {
+        self.spots.code.iter().flat_map(|segment| {
             let end = segment.address.saturating_add(segment.bytes.len() as u64);
             segment.address >> REGION_BITS..end.div_ceil(REGION_BYTES)
         })
@@ -149,10 +144,18 @@ impl Table {
 
     pub fn find(&mut self, place: Place, rules: &mut Rules) -> Found {
         match self.row_rule(place.address(), rules) {
-            RuleId::UNCOVERED => Found::Entry(self.spot(place)),
+            RuleId::UNCOVERED => Found::Entry(self.spots.known(place).unwrap_or_else(|| {
+                let starts_function = self.function_start(place.pc) == Some(place.pc);
+                self.spots.work_out(place, starts_function)
+            })),
             RuleId::UNLISTED => self.unlisted(place.address()),
             RuleId(id) => Found::Entry(rules.entries()[usize::from(id)]),
         }
+    }
+
+    /// The rule for every return address that no table covers and that is nothing special, once there is one.
+    pub fn rule_for_every_call(&self) -> Option<Entry> {
+        self.spots.keeps_frame_pointers().then_some(Entry::FRAME_POINTER)
     }
 
     /// Where the function around `address` starts, by its unwind entry.
@@ -193,6 +196,10 @@ impl Table {
         if let Some(sframe) = &self.sframe {
             faults.extend(sframe.lower(range.clone(), &mut clipped).err().map(|error| format!(".sframe: {error}")));
         }
+        // The start-up stub's own rules may begin only after its first instruction.
+        if let Some(stub) = self.spots.entry_stub.clone() {
+            clipped(stub, Some(Entry { rule: Rule::Outermost, source: Source::Code }));
+        }
         self.problem = self.problem.take().or(faults.into_iter().next());
     }
 
@@ -201,30 +208,6 @@ impl Table {
         self.lower(address..address.saturating_add(1), &mut |_, entry| found = overlay(found, entry));
         let program = || [&self.eh_frame, &self.debug_frame].into_iter().flatten().find_map(|cfi| cfi.program(address));
         found.map(Found::Entry).or_else(|| program().map(Found::Program)).unwrap_or(Found::Entry(Entry::UNKNOWN))
-    }
-
-    /// The rule for a place that no table covers.
-    fn spot(&mut self, place: Place) -> Entry {
-        if let Some(&entry) = self.spots.get(&place) {
-            return entry;
-        }
-        let inferred = |rule| Entry { rule, source: Source::Code };
-        let starts_function = || !place.interrupted && self.function_start(place.pc) == Some(place.pc);
-        let entry = if arch::is_signal_trampoline(&self.code, place) {
-            Entry::SIGNAL
-        } else if self.entry_stub.as_ref().is_some_and(|stub| stub.contains(&place.address())) {
-            inferred(Rule::Outermost)
-        } else if starts_function() && arch::is_planted_return(&self.code, place.pc) {
-            inferred(Rule::Planted)
-        } else {
-            let simulated = (self.method == Method::Auto).then(|| arch::simulate_return(&self.code, place));
-            simulated.flatten().map_or(self.method.last_resort(), inferred)
-        };
-        if self.spots.len() == MAX_SPOTS {
-            self.spots.clear();
-        }
-        self.spots.insert(place, entry);
-        entry
     }
 }
 

@@ -6,6 +6,7 @@ pub const MAX_MAPPINGS: usize = 128;
 pub const ROWS_PER_BLOCK: usize = 1024;
 pub const SLOT_COUNT: u32 = 5;
 pub const ADDRESS_BITS: u32 = 56;
+pub const EVERY_CALL: u64 = 0;
 pub const PAGE_BYTES: usize = 4096;
 
 macro_rules! shared {

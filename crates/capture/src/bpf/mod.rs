@@ -122,7 +122,7 @@ impl Engine {
         let total = |field: fn(&abi::Totals) -> u64| per_cpu.iter().map(field).sum();
         let mut counters = Counters::default();
         counters.set(counter::KERNEL_NS, total(|cpu| cpu.kernel_ns));
-        counters.set(counter::KERNEL_BYTES, self.programs.map_bytes);
+        counters.set(counter::KERNEL_BYTES, self.programs.map_bytes + self.rings.bytes());
         for (cause, count) in [
             ("ring_full", total(|cpu| cpu.lost_events)),
             ("side_band", self.rings.lost_side_band),

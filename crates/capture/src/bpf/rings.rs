@@ -89,8 +89,16 @@ impl Rings {
         Ok(Rings { cpus, decoder, held: Vec::new(), round: 0, lost_side_band: 0 })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.all().map(|ring| ring.capacity() as u64).sum()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Ring> {
+        self.cpus.iter().flat_map(|cpu| [&cpu.events, &cpu.copies, &cpu.side_band])
+    }
+
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.cpus.iter().flat_map(|cpu| [&cpu.events, &cpu.copies, &cpu.side_band]).map(AsFd::as_fd)
+        self.all().map(AsFd::as_fd)
     }
 
     /// Passes on what happened before this call: whatever caused it is in some ring by then. True if something

@@ -113,8 +113,10 @@ impl Mirror for Tables {
         _ = self.regions.set(&region_key((module, region)), &value);
     }
 
-    fn spot(&mut self, module: u32, place: Place, rule: RuleId) {
-        let key = abi::CodeKey { module, interrupted: place.interrupted.into(), address: place.address() };
+    fn spot(&mut self, module: u32, place: Option<Place>, rule: RuleId) {
+        let (interrupted, address) =
+            place.map_or((false, abi::EVERY_CALL), |place| (place.interrupted, place.address()));
+        let key = abi::CodeKey { module, interrupted: interrupted.into(), address };
         _ = self.spots.set(&key, &u32::from(rule.0));
     }
 

@@ -67,9 +67,12 @@ pub fn lines(
         .flat_map(|(at, part)| part.rows.iter().enumerate().map(move |row| (at, row)))
         .collect();
     // Every kind gets its first few rows before the heaviest gets more, and idle waits come last among equals.
-    let round = |kind, rank: usize| if kind == Doing::Idle && rank > 0 { GUARANTEED_ROWS } else { rank.min(GUARANTEED_ROWS) };
+    let round =
+        |kind, rank: usize| if kind == Doing::Idle && rank > 0 { GUARANTEED_ROWS } else { rank.min(GUARANTEED_ROWS) };
     let weight = |kind, row: &Row| if kind == Doing::Idle { 0 } else { row.ns };
-    candidates.sort_by_key(|&(at, (rank, row))| (round(parts[at].kind, rank), std::cmp::Reverse(weight(parts[at].kind, row))));
+    candidates.sort_by_key(|&(at, (rank, row))| {
+        (round(parts[at].kind, rank), std::cmp::Reverse(weight(parts[at].kind, row)))
+    });
     for (at, (rank, row)) in candidates {
         let text = row_lines(&parts[at], row, busy_ns, columns);
         let is_minor =

@@ -72,7 +72,9 @@ fn remedy(module: &Unnamed) -> Option<String> {
                 .into()
         }
         // Nothing would name the vDSO's inner functions, or what a debug file leaves out.
-        _ if module.kind != ModuleKind::Elf.word() || module.has_debug_info || !module.path.starts_with('/') => return None,
+        _ if module.kind != ModuleKind::Elf.word() || module.has_debug_info || !module.path.starts_with('/') => {
+            return None;
+        }
         (Some(package), Some(_)) => format!("install {package}, then run `dawdle name`"),
         (None, Some(id)) => format!(
             "put its unstripped copy or debug file (build id {id}) in DIR, then run `dawdle name --debug-dir DIR`"

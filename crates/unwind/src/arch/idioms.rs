@@ -18,10 +18,15 @@ pub(super) fn code_at<const N: usize>(code: &[Section], address: u64) -> Option<
 
 /// The instruction at `address`, which may be the last of its segment.
 pub(super) fn decode(code: &[Section], address: u64) -> Option<iced_x86::Instruction> {
-    let bytes = code_at::<15>(code, address)
-        .map(Vec::from)
-        .unwrap_or_else(|| (0..15).map_while(|n| code_at(code, address.wrapping_add(n))).map(|[byte]| byte).collect());
-    Some(Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).decode()).filter(|found| !found.is_invalid())
+    let first = |bytes: &[u8]| Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
+    let rest = || {
+        (0..15)
+            .map_while(|n| code_at(code, address.wrapping_add(n)))
+            .flat_map(|byte: [u8; 1]| byte)
+            .collect::<Vec<u8>>()
+    };
+    Some(code_at::<15>(code, address).map_or_else(|| first(&rest()), |bytes| first(&bytes)))
+        .filter(|found| !found.is_invalid())
 }
 
 /// Whether the instruction that ends at `address` can be a call.
