@@ -1,6 +1,7 @@
 //! Chores, the same on a laptop as in CI: `cargo xtask --help`.
 
 mod bpf;
+mod compare;
 
 use std::path::Path;
 
@@ -14,11 +15,14 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Measure the share of whole stacks on real programs under dawdle, perf and samply (needs root)
+    Compare(compare::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     match Task::parse() {
         Task::Bpf { check } => bpf::build(&root, check),
+        Task::Compare(options) => compare::run(&root, &options),
     }
 }

@@ -1,0 +1,52 @@
+//! Finding and running other programs.
+
+use std::{
+    env, fmt, fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, ensure};
+
+/// What to install. It is shown in the table, and is not a failure.
+#[derive(Debug)]
+pub struct Missing(pub &'static str);
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "needs `{}`", self.0)
+    }
+}
+
+impl std::error::Error for Missing {}
+
+/// Looks for `program` on `PATH`, unless it is an absolute path.
+pub fn find(program: &str, package: &'static str) -> Result<Command, Missing> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain([PathBuf::from("/usr/sbin")]);
+    folders.map(|folder| folder.join(program)).find(|file| file.is_file()).map(Command::new).ok_or(Missing(package))
+}
+
+pub fn is_root() -> bool {
+    fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0)
+}
+
+pub fn output(command: &mut Command) -> anyhow::Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// For output that is too large to hold.
+pub fn each_line(command: &mut Command, mut take: impl FnMut(&str) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let mut child = command.stdout(Stdio::piped()).spawn().with_context(|| format!("cannot run {command:?}"))?;
+    let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n');
+    let taken = lines.try_for_each(|line| take(&String::from_utf8_lossy(&line?)));
+    drop(lines);
+    let status = child.wait()?;
+    taken?;
+    ensure!(status.success(), "{command:?} failed");
+    Ok(())
+}
