@@ -77,7 +77,8 @@ impl Idle {
         let mut sites = FxHashMap::<Site, (&Event, bool)>::default();
         for event in view.events() {
             if let Some(site) = site(&view.profile, event) {
-                let by_thread = event.wait().and_then(|wait| wait.waker).is_some_and(|waker| waker.kind == WakerKind::Thread);
+                let by_thread =
+                    event.wait().and_then(|wait| wait.waker).is_some_and(|waker| waker.kind == WakerKind::Thread);
                 // Such a wait ends when the program does.
                 let by_thread = by_thread && event.weight_ns / 9 < view.profile.duration_ns() / 10;
                 sites.entry(site).or_insert((event, false)).1 |= by_thread;

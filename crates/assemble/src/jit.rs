@@ -35,6 +35,8 @@ pub(crate) struct JitNames {
     owner: Option<Owner>,
     perf_map: Option<JitSymbols>,
     jitdump: Option<JitSymbols>,
+    /// The parent's perf map as it was at the fork.
+    inherited: Option<JitSymbols>,
     /// Everything that was in the perf map at this time has been read.
     read_at: u64,
     looked_at: u64,
@@ -70,16 +72,26 @@ impl JitNames {
         }
     }
 
+    /// What a child that is forked now starts with.
+    pub fn for_child(&mut self, pid: u32, root: &Root) -> JitNames {
+        let file = self.owner.is_some().then(|| self.open_perf_map(pid, root)).flatten();
+        JitNames { inherited: file.map(JitSymbols::perf_map_so_far), ..JitNames::default() }
+    }
+
     /// Reads what had been written by `time`, up to a limit. False if there is more, which may overrule what is known.
     pub fn catch_up(&mut self, time: u64, batches: usize, pid: u32, root: &Root) -> bool {
-        if self.perf_map.is_none() && time >= self.looked_at.saturating_add(LOOK_INTERVAL_NS) {
+        if time >= self.looked_at.saturating_add(LOOK_INTERVAL_NS) {
             self.looked_at = dawdle_perf::now();
-            self.perf_map = self.open_perf_map(pid, root).map(JitSymbols::perf_map);
+            if self.perf_map.as_ref().is_none_or(JitSymbols::is_unlinked)
+                && let Some(file) = self.open_perf_map(pid, root)
+            {
+                (self.perf_map, self.read_at) = (Some(JitSymbols::perf_map(file)), 0);
+            }
         }
         let read_all = |symbols: &mut JitSymbols| (0..=batches).any(|_| !symbols.read_on(time));
-        if let Some(perf_map) = self.perf_map.as_mut().filter(|_| time > self.read_at) {
+        if time > self.read_at {
             let now = dawdle_perf::now();
-            if !read_all(perf_map) {
+            if !self.perf_map.iter_mut().chain(&mut self.inherited).all(read_all) {
                 return false;
             }
             self.read_at = now;
@@ -88,7 +100,7 @@ impl JitNames {
     }
 
     pub fn name(&self, address: u64) -> Option<Rc<str>> {
-        self.jitdump.iter().chain(&self.perf_map).find_map(|symbols| symbols.name(address))
+        self.jitdump.iter().chain(&self.perf_map).chain(&self.inherited).find_map(|symbols| symbols.name(address))
     }
 
     fn open_perf_map(&mut self, pid: u32, root: &Root) -> Option<File> {

@@ -190,6 +190,7 @@ impl Processes {
                     process.load(time, shared);
                 }
                 (successor.space, successor.is_loaded) = (process.space.clone(), process.is_loaded);
+                successor.jit = process.jit.for_child(process.pid, &process.root);
             }
             SideBand::Execed => {
                 successor.is_loaded = true;

@@ -127,7 +127,7 @@ struct page {
 };
 
 struct totals {
-    u64 kernel_ns, lost_events, lost_threads, lost_waits;
+    u64 kernel_ns, lost_events, lost_threads, lost_waits, lost_copies;
 };
 
 _Static_assert(sizeof(struct settings) == 32 && sizeof(struct request) == 24 && sizeof(struct rule) == 44, "");

@@ -30,8 +30,10 @@ static long copy_page(u32 index, struct copying *copying) {
     s->page.address = copying->first + (u64)index * PAGE_BYTES;
     if (read_user(s->page.words, PAGE_BYTES, s->page.address) || is_blank(&s->page))
         return 0;
-    if (perf_output(copying->context, &copies, CURRENT_CPU, &s->page, sizeof s->page))
+    if (perf_output(copying->context, &copies, CURRENT_CPU, &s->page, sizeof s->page)) {
+        COUNT(lost_copies, 1);
         return 1;
+    }
     return --s->word == 0;
 }
 

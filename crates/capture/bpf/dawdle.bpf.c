@@ -86,8 +86,9 @@ int switched(u64 *arguments) {
     return 0;
 }
 
-INLINE void describe_wait(struct scratch *s, struct thread *thread, u64 out_time) {
-    s->event.level_or_state = thread->state;
+INLINE void describe_wait(struct scratch *s, struct task_struct *task, struct thread *thread, u64 out_time) {
+    // The cgroup freezer parks a thread in an ordinary sleep.
+    s->event.level_or_state = thread->state == SLEEP && READ_BITS(task, frozen) ? STOPPED : thread->state;
     s->event.out_time = out_time, s->event.wake_time = thread->wake_time;
     if (thread->preemptor.tid)
         s->event.other = thread->preemptor;
@@ -100,11 +101,11 @@ INLINE int send_kept_wait(void *context) {
     u64 began = now(), in_time = resuming->in_time;
     resuming->in_time = 0;
     struct task_struct *task = current_task();
-    struct thread *thread = thread_of(task);
+    struct thread *thread = recorded(task);
     struct scratch *s = thread ? begin_event(WAIT_SLOT, WAIT, in_time, task, thread) : NULL;
     if (!thread || !s)
         return 0;
-    describe_wait(s, thread, resuming->out_time);
+    describe_wait(s, task, thread, resuming->out_time);
     add_kernel_stack(context, s);
     add_user_stack(context, s, WAIT_SLOT, task, thread);
     send(context, s, began);
@@ -208,9 +209,11 @@ int each_task(struct task_iterator *iterator) {
         return 0;
     if (!own_namespace)
         note_own_namespace();
-    if (request->pass == PASS_ADOPT && !take_in(task))
+    // A waiting thread may be moved into a cgroup at any time.
+    int is_new = (request->pass == PASS_ADOPT || settings.scope == SCOPE_CGROUP) && take_in(task);
+    if (request->pass == PASS_ADOPT && !is_new)
         return 0;
-    struct thread *thread = thread_of(task);
+    struct thread *thread = recorded(task);
     if (!thread)
         return 0;
     u64 out_time = thread->out_time;
@@ -220,7 +223,7 @@ int each_task(struct task_iterator *iterator) {
     struct scratch *s = begin_event(ITERATOR_SLOT, kind, now(), task, thread);
     if (!s)
         return 0;
-    describe_wait(s, thread, out_time);
+    describe_wait(s, task, thread, out_time);
     // The recorder reads the stack of a waiting thread itself, and lists again to see that it has not moved.
     if (kind == STILL_WAITING && request->after < out_time && out_time <= request->until) {
         s->event.kind = OPEN_WAIT;

@@ -77,7 +77,7 @@ struct thread_struct {
 struct task_struct {
     unsigned int __state, flags;
     int on_cpu, exit_state, pid, tgid;
-    unsigned int in_iowait : 1;
+    unsigned int in_iowait : 1, frozen : 1;
     struct mm_struct *mm;
     struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;

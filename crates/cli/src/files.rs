@@ -63,17 +63,26 @@ impl Output {
     pub fn create(path: &Path, owner: Option<(u32, u32)>) -> anyhow::Result<Output> {
         let failed = |error| write_error(path, error);
         let destination = follow_trusted_links(path, owner.map(|(user, _)| user))?;
+        let is_descriptor = destination.is_none();
+        ensure!(
+            !path.as_os_str().as_encoded_bytes().ends_with(b"/"),
+            "{} is a folder. Give -o the name of a file",
+            path.display()
+        );
+        ensure!(path != "-", "a profile goes to a file. For standard output, write -o /dev/stdout");
         match fs::metadata(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed(error)),
             Ok(status) if status.is_dir() => bail!("{} is a folder. Give -o the name of a file", path.display()),
-            Ok(status) if !status.is_file() => {
+            Ok(status) if !status.is_file() || is_descriptor => {
                 // Without this, opening a FIFO that nobody reads would hang.
                 use std::os::unix::fs::OpenOptionsExt;
-                let file = OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(failed)?;
-                rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::empty()).map_err(|error| failed(error.into()))?;
+                let file = OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(failed)?;
+                rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND).map_err(|error| failed(error.into()))?;
                 return Ok(Output { file, names: None });
             }
             _ => {}
         }
+        let destination = destination.unwrap_or_else(|| path.into());
         let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let (file, temporary) =
             tempfile::Builder::new().prefix(".dawdle-").tempfile_in(folder).map_err(failed)?.into_parts();
@@ -110,13 +119,17 @@ impl Output {
     }
 }
 
-/// Where `path` leads. Another user's link could aim root's write at any file.
-fn follow_trusted_links(path: &Path, user: Option<u32>) -> anyhow::Result<PathBuf> {
+/// Where `path` leads, or `None` for an open descriptor such as `/dev/stdout`, whose file is not ours to replace.
+/// Another user's link could aim root's write at any file.
+fn follow_trusted_links(path: &Path, user: Option<u32>) -> anyhow::Result<Option<PathBuf>> {
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
         let Ok((link, target)) = fs::symlink_metadata(&path).and_then(|link| Ok((link, fs::read_link(&path)?))) else {
-            return Ok(path);
+            return Ok(Some(path));
         };
+        if fs::metadata("/proc/self").is_ok_and(|proc| proc.dev() == link.dev()) {
+            return Ok(None);
+        }
         let is_trusted = [Some(0), Some(rustix::process::geteuid().as_raw()), user].contains(&Some(link.uid()));
         ensure!(
             is_trusted,

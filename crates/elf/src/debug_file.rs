@@ -12,6 +12,7 @@ use gimli::Reader;
 use crate::{ElfFile, Root, debuginfod, file::Stream, hex, open_regular};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+const MAX_LISTED_FILES: usize = 2000;
 const MAX_MINI_DEBUG_BYTES: u64 = 64 << 20;
 
 /// Where a file came from, which is where its debug file is looked for first.
@@ -24,7 +25,7 @@ pub struct Origin {
 /// The places to look besides a file's [`Origin`].
 #[derive(Clone, Debug, Default)]
 pub struct DebugSearch {
-    /// Each is laid out like `/usr/lib/debug`, or holds debug files or unstripped programs by name.
+    /// Each is laid out like `/usr/lib/debug`, or holds debug files or unstripped programs under any name.
     pub folders: Vec<PathBuf>,
     /// Where earlier downloads are.
     pub cache: Option<PathBuf>,
@@ -59,12 +60,19 @@ impl DebugSearch {
         };
 
         let beside = each_name(&[folder.into(), folder.join(".debug"), inside(Path::new(SYSTEM_FOLDER))]);
-        let given =
-            self.folders.iter().flat_map(|base| [each_name(&[base.clone(), inside(base)]), vec![base.join(name)]]);
+        let given = self.folders.iter().flat_map(|base| {
+            let listed = std::fs::read_dir(base).into_iter().flatten().flatten().take(MAX_LISTED_FILES);
+            // A build id is cheap to compare, so a file may have any name.
+            let any_name = listed.map(|entry| entry.path()).filter(|_| !build_id.is_empty());
+            [each_name(&[base.clone(), inside(base)]), any_name.collect()]
+        });
         let by_name =
             beside.iter().map(|path| origin.root.open(path)).chain(given.flatten().map(|path| open_regular(&path)));
         let matches = |debug: &Arc<ElfFile>| match &link {
-            _ if !build_id.is_empty() => debug.build_id() == build_id,
+            // The stripped file itself has that build id too.
+            _ if !build_id.is_empty() => {
+                debug.build_id() == build_id && debug.header(".symtab").or(debug.header(".debug_info")).is_some()
+            }
             Some((_, checksum)) => debug.crc32() == Some(*checksum),
             None => false,
         };

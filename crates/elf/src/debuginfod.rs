@@ -24,6 +24,8 @@ pub enum Error {
     Stopped,
     #[error("{server} sent nothing for {} s (DEBUGINFOD_TIMEOUT sets this)", .timeout.as_secs())]
     TimedOut { server: String, timeout: Duration },
+    #[error("{server} cannot be reached: {reason}")]
+    Unreachable { server: String, reason: String },
     #[error("{server}: {reason}")]
     Server { server: String, reason: String },
     #[error("cannot write to the cache {}: {source} (DEBUGINFOD_CACHE_PATH moves it)", .cache.display())]
@@ -72,7 +74,7 @@ impl Client {
         })
     }
 
-    /// Whether any server is still worth asking: one that has timed out is not asked again.
+    /// Whether any server is still worth asking: one that has timed out or cannot be reached is not asked again.
     pub fn has_servers(&self) -> bool {
         !self.servers.is_empty()
     }
@@ -90,22 +92,24 @@ impl Client {
             return Err(Error::NotFound);
         }
         let folder = path.parent().unwrap_or(&self.cache);
-        fs::create_dir_all(folder).map_err(|error| self.cache_error(error))?;
+        create_folder(folder).map_err(|error| self.cache_error(error))?;
         let mut failure = Error::NotFound;
         for server in self.servers.clone() {
             let mut partial = tempfile::NamedTempFile::new_in(folder).map_err(|error| self.cache_error(error))?;
+            give_to_folders_owner(partial.path());
             match self.download(&server, build_id, partial.as_file_mut(), proceed) {
                 Ok(()) => return partial.persist(&path).map(drop).map_err(|error| self.cache_error(error.error)),
                 Err(Error::NotFound) => {}
                 Err(error @ (Error::Stopped | Error::Cache { .. })) => return Err(error),
                 Err(error) => {
-                    self.servers.retain(|other| *other != server || !matches!(error, Error::TimedOut { .. }));
+                    self.servers.retain(|other| *other != server || matches!(error, Error::Server { .. }));
                     failure = error;
                 }
             }
         }
         if matches!(failure, Error::NotFound) {
             fs::write(&path, "").map_err(|error| self.cache_error(error))?;
+            give_to_folders_owner(&path);
         }
         Err(failure)
     }
@@ -128,7 +132,10 @@ impl Client {
                     (received, heard) = (received + data.len() as u64, Instant::now());
                 }
                 Ok(Piece::Failed(ureq::Error::StatusCode(404))) => return Err(Error::NotFound),
-                Ok(Piece::Failed(error)) => return Err(failed(error.to_string())),
+                Ok(Piece::Failed(error @ ureq::Error::StatusCode(_))) => return Err(failed(error.to_string())),
+                Ok(Piece::Failed(error)) => {
+                    return Err(Error::Unreachable { server: server.into(), reason: error.to_string() });
+                }
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 Err(_) if heard.elapsed() > self.timeout => {
                     return Err(Error::TimedOut { server: server.into(), timeout: self.timeout });
@@ -154,6 +161,21 @@ impl Client {
 
     fn cache_error(&self, source: io::Error) -> Error {
         Error::Cache { cache: self.cache.clone(), source }
+    }
+}
+
+fn create_folder(folder: &Path) -> io::Result<()> {
+    let missing: Vec<&Path> = folder.ancestors().take_while(|path| !path.exists()).collect();
+    fs::create_dir_all(folder)?;
+    missing.into_iter().rev().for_each(give_to_folders_owner);
+    Ok(())
+}
+
+/// Under sudo the cache may be in the user's home, where files of root's would lock them out of it.
+fn give_to_folders_owner(path: &Path) {
+    use std::os::unix::fs::{MetadataExt, lchown};
+    if let Some(folder) = path.parent().and_then(|folder| folder.metadata().ok()) {
+        _ = lchown(path, Some(folder.uid()), Some(folder.gid()));
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     io::{self, Read},
     os::unix::fs::{FileExt, MetadataExt},
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -42,7 +42,7 @@ pub enum Error {
 type Stamp = (u64, i64, i64);
 
 enum Contents {
-    Disk { file: File, opened_as: Stamp },
+    Disk { file: File, stamp: Mutex<Stamp>, first_page: Vec<u8> },
     Memory(Vec<u8>),
 }
 
@@ -82,10 +82,16 @@ fn stamp(file: &File) -> io::Result<Stamp> {
     file.metadata().map(|status| (status.len(), status.mtime(), status.mtime_nsec()))
 }
 
+fn first_page(file: &File, len: u64) -> io::Result<Vec<u8>> {
+    let mut page = vec![0; len.min(PAGE_BYTES) as usize];
+    file.read_exact_at(&mut page, 0).map(|()| page)
+}
+
 impl ElfFile {
     pub fn open(file: File) -> Result<Arc<ElfFile>, Error> {
         let opened_as = stamp(&file)?;
-        Self::parse(Contents::Disk { file, opened_as }, opened_as.0)
+        let first_page = first_page(&file, opened_as.0)?;
+        Self::parse(Contents::Disk { file, stamp: opened_as.into(), first_page }, opened_as.0)
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Arc<ElfFile>, Error> {
@@ -173,10 +179,18 @@ impl ElfFile {
 
     /// Whether the file still has the contents that it was opened with.
     pub fn is_unchanged(&self) -> bool {
-        match &self.contents {
-            Contents::Disk { file, opened_as } => stamp(file).is_ok_and(|now| now == *opened_as),
-            Contents::Memory(_) => true,
+        let Contents::Disk { file, stamp: known, first_page: original } = &self.contents else { return true };
+        let (Ok(now), Ok(mut known)) = (stamp(file), known.lock()) else { return false };
+        // `touch` changes only the time. The first page has the build id, which stands for the rest.
+        let is_only_touched = || {
+            now.0 == self.len
+                && !self.build_id.is_empty()
+                && first_page(file, now.0).is_ok_and(|page| page == *original)
+        };
+        if now != *known && is_only_touched() {
+            *known = now;
         }
+        now == *known
     }
 
     /// The ELF address of the first byte of an executable mapping of `len` bytes at a file offset.

@@ -1,6 +1,11 @@
 //! The names that a JIT compiler publishes while it runs: `/tmp/perf-PID.map` and jitdump.
 
-use std::{collections::BTreeMap, fs::File, os::unix::fs::FileExt, rc::Rc};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    os::unix::fs::{FileExt, MetadataExt},
+    rc::Rc,
+};
 
 use crate::MAX_NAME_BYTES;
 
@@ -8,6 +13,7 @@ const MAX_FUNCTIONS: usize = 1 << 20;
 const MAX_HELD_NAME_BYTES: usize = 64 << 20;
 /// The most that one call reads, so that a huge file cannot hold up capture.
 const BATCH_BYTES: usize = 1 << 20;
+const TAIL_BYTES: usize = 256;
 const BATCH_RECORDS: usize = 4096;
 
 const JITDUMP_MAGIC: u32 = 0x4a69_5444;
@@ -29,6 +35,10 @@ pub struct JitSymbols {
     file: File,
     format: Format,
     offset: u64,
+    /// Nothing past this is read.
+    limit: u64,
+    /// The bytes before `offset`, which show whether a perf map has been written anew.
+    tail: Vec<u8>,
     /// From start to end and name; they do not overlap.
     functions: BTreeMap<u64, (u64, Rc<str>)>,
     name_bytes: usize,
@@ -40,13 +50,32 @@ impl JitSymbols {
         Self::new(file, Format::PerfMap)
     }
 
+    /// A perf map as it is now, for a child that is forked with that code.
+    pub fn perf_map_so_far(file: File) -> JitSymbols {
+        JitSymbols { limit: file.metadata().map_or(0, |status| status.len()), ..Self::perf_map(file) }
+    }
+
+    /// Whether another file may have taken this one's path.
+    pub fn is_unlinked(&self) -> bool {
+        self.file.metadata().is_ok_and(|status| status.nlink() == 0)
+    }
+
     /// `clock_offset` is what turns the writer's `CLOCK_MONOTONIC` into the times given to [`JitSymbols::read_on`].
     pub fn jitdump(file: File, clock_offset: i64) -> JitSymbols {
         Self::new(file, Format::Jitdump { clock_offset: Some(clock_offset) })
     }
 
     fn new(file: File, format: Format) -> JitSymbols {
-        JitSymbols { file, format, offset: 0, functions: BTreeMap::new(), name_bytes: 0, problem: None }
+        JitSymbols {
+            file,
+            format,
+            offset: 0,
+            limit: u64::MAX,
+            tail: Vec::new(),
+            functions: BTreeMap::new(),
+            name_bytes: 0,
+            problem: None,
+        }
     }
 
     pub fn problem(&self) -> Option<&'static str> {
@@ -69,22 +98,24 @@ impl JitSymbols {
             Format::PerfMap => self.read_lines(),
             Format::Jitdump { .. } => drop((0..BATCH_RECORDS).try_for_each(|_| self.read_record(time))),
         }
-        self.offset > before
+        self.offset != before
     }
 
     fn read_lines(&mut self) {
-        let Ok(len) = self.file.metadata().map(|status| status.len()) else { return };
+        let Ok(len) = self.file.metadata().map(|status| status.len().min(self.limit)) else { return };
         // The JVM writes its whole map anew each time.
-        if len < self.offset {
-            self.offset = 0;
+        let mut tail = vec![0; self.tail.len()];
+        if self.file.read_exact_at(&mut tail, self.offset - self.tail.len() as u64).is_err() || tail != self.tail {
+            (self.offset, self.tail) = (0, Vec::new());
         }
-        let mut batch = vec![0; BATCH_BYTES.min((len - self.offset) as usize)];
+        let mut batch = vec![0; BATCH_BYTES.min(len.saturating_sub(self.offset) as usize)];
         let Ok(len) = self.file.read_at(&mut batch, self.offset) else { return };
         let Some(last_newline) = batch[..len].iter().rposition(|&byte| byte == b'\n') else {
             self.problem = self.problem.or((len == BATCH_BYTES).then_some("its perf map has a line of over 1 MB"));
             return;
         };
         self.offset += last_newline as u64 + 1;
+        self.tail = batch[last_newline.saturating_sub(TAIL_BYTES)..=last_newline].to_vec();
         let text = String::from_utf8_lossy(&batch[..last_newline]);
         for line in text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty()) {
             match parse_line(line) {
@@ -187,6 +218,17 @@ mod tests {
         assert!(symbols.read_on(0) && !symbols.read_on(0));
         assert_eq!((name(&symbols, 0x1012).unwrap().as_str(), name(&symbols, 0x1000)), ("new", None));
         assert!(symbols.problem().unwrap().contains("START SIZE NAME"));
+    }
+
+    #[test]
+    fn a_perf_map_that_is_written_anew_is_read_anew() {
+        let file = tempfile::tempfile().unwrap();
+        let mut symbols = JitSymbols::perf_map(file.try_clone().unwrap());
+        for (text, expected) in [("1000 20 old\n", "old"), ("1000 20 newer and longer\n", "newer and longer")] {
+            file.write_all_at(text.as_bytes(), 0).unwrap();
+            symbols.read_on(0);
+            assert_eq!((name(&symbols, 0x1000).unwrap().as_str(), symbols.problem()), (expected, None));
+        }
     }
 
     fn record(kind: u32, time: u64, words: &[u64], tail: &[u8]) -> Vec<u8> {

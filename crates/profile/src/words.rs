@@ -47,8 +47,8 @@ words! {
         UnreadableFile = 8 "unreadable_file",
         /// The thread was exiting or in `execve`, and its user stack was already gone.
         StackGone = 9 "stack_gone",
-        /// 32-bit code.
-        Unsupported = 10 "unsupported",
+        /// The stacks of 32-bit programs are not walked.
+        Unsupported = 10 "32_bit_code",
         /// The part of the profile file that held the rest is damaged.
         Damaged = 11 "damaged",
         Unknown = 12 "unknown",

@@ -13,6 +13,9 @@ use crate::{
 
 /// A chunk is sealed when its records reach this size.
 const CHUNK_BYTES: usize = 1 << 20;
+/// When this many stacks are remembered, all are forgotten, and stored again as they recur. It is just under what
+/// a table of a million entries holds.
+const MAX_REMEMBERED_STACKS: usize = 900_000;
 const MAX_TEXT_BYTES: usize = 16 << 10;
 
 /// Stores strings and stacks once. Records wait in memory until [`Writer::flush`], the only call that can fail.
@@ -119,6 +122,9 @@ impl<W: Write> Writer<W> {
     pub fn stack(&mut self, callers: StackId, frame: FrameId) -> StackId {
         if let Some(&id) = self.stacks.get(&(callers, frame)) {
             return id;
+        }
+        if self.stacks.len() == MAX_REMEMBERED_STACKS {
+            self.stacks.clear();
         }
         let back = self.sizes.stacks - callers.0;
         self.record(record::STACK, |put| _ = put.number(back).number(frame.0));

@@ -55,6 +55,9 @@ impl Spots {
                 let pushed_first = step.saved[0] == Step::frame_pointer().saved[0];
                 *if pushed_first { &mut self.calls_with_frame_pointer } else { &mut self.calls_without } += 1;
             }
+            // Code that keeps frame pointers has a better way out, and may be a JIT runtime's, which aligns nothing.
+            let may_read_entry = !place.interrupted && self.calls_with_frame_pointer <= self.calls_without;
+            let rule = rule.or_else(|| may_read_entry.then(|| arch::simulate_entry(&self.code, place.pc))?);
             rule.map_or(self.method.last_resort(), inferred)
         };
         if self.known.len() == MAX_KNOWN {

@@ -40,7 +40,7 @@ shared! {
     }
     Cursor[152] { pc: u64, code: u64, known: u16, interrupted: u8, found_by: u8, unused: u32, registers: [u64; 16], }
     PageHeader[16] { address: u64, copy: u32, unused: u32, }
-    Totals[32] { kernel_ns: u64, lost_events: u64, lost_threads: u64, lost_waits: u64, }
+    Totals[40] { kernel_ns: u64, lost_events: u64, lost_threads: u64, lost_waits: u64, lost_copies: u64, }
 }
 
 macro_rules! numbered {

@@ -125,6 +125,7 @@ impl Engine {
         counters.set(counter::KERNEL_BYTES, self.programs.map_bytes + self.rings.bytes());
         for (cause, count) in [
             ("ring_full", total(|cpu| cpu.lost_events)),
+            ("stack_copies", total(|cpu| cpu.lost_copies)),
             ("side_band", self.rings.lost_side_band),
             ("hook_skipped", total(|cpu| cpu.lost_waits) + self.programs.recursion_misses()),
             ("threads", total(|cpu| cpu.lost_threads)),

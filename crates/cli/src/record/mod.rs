@@ -105,7 +105,10 @@ fn record(
     loop {
         let status = recorder.status();
         let left = arguments.duration.map_or(Duration::MAX, |limit| limit.saturating_sub(status.elapsed));
-        if left.is_zero() || subject.has_ended() || signals.next().is_some_and(|signal| subject.stops_at(signal)) {
+        if left.is_zero()
+            || subject.has_ended()
+            || signals.next_or_suspend(|| line.clear()).is_some_and(|signal| subject.stops_at(signal))
+        {
             return Ok(());
         }
         line.show(|| {
@@ -147,7 +150,7 @@ fn summarise(status: &Status, arguments: &Record, say: impl Fn(String)) {
     if status.lost > 0 {
         terminal::warn(format_args!(
             "{} lost; `dawdle stats` says why, and a lower -F may help",
-            counted(status.lost, "event")
+            counted(status.lost, "record")
         ));
     }
     let argument = if file == crate::args::DEFAULT_FILE { String::new() } else { format!(" {}", quoted(&name)) };

@@ -3,12 +3,12 @@
 use std::io;
 
 use dawdle_assemble::procfs;
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ, c_int};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ, c_int};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithOrigin};
 
 const STOPPING: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
 /// With these: a file size limit is then a plain write error, and a child's status is kept even if it was to be ignored.
-pub const CAUGHT: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ, SIGCHLD];
+pub const CAUGHT: [c_int; 7] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ, SIGCHLD, SIGTSTP];
 
 pub struct Signals(SignalsInfo<WithOrigin>);
 
@@ -42,7 +42,17 @@ impl Signals {
 
     /// One that has come since the last call.
     pub fn next(&mut self) -> Option<Signal> {
-        let origin = self.0.pending().filter(|origin| STOPPING.contains(&origin.signal)).last()?;
+        self.next_or_suspend(|| {})
+    }
+
+    /// The same, with something to do before Ctrl-Z takes effect.
+    pub fn next_or_suspend(&mut self, tidy_up: impl FnOnce()) -> Option<Signal> {
+        let pending: Vec<_> = self.0.pending().collect();
+        if pending.iter().any(|origin| origin.signal == SIGTSTP) {
+            tidy_up();
+            _ = signal_hook::low_level::emulate_default_handler(SIGTSTP);
+        }
+        let origin = pending.into_iter().rfind(|origin| STOPPING.contains(&origin.signal))?;
         Some(Signal { number: origin.signal, is_for_dawdle_alone: origin.process.is_some() })
     }
 }

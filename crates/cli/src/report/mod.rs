@@ -47,7 +47,7 @@ pub fn run(arguments: &Report) -> anyhow::Result<()> {
                 &json!({"duration_ns": duration_ns, "by": word, "groups": groups, "stats": stats}),
             )?);
         }
-        let footer = trust::lines(&stats, duration_ns, screen.columns);
+        let footer = trust::lines(&stats, &view.profile, screen.columns);
         let rows = arguments.top.unwrap_or(screen.lines.saturating_sub(footer.len() + 3).max(5));
         [table::lines(&groups, word, rows, screen.columns), footer].concat()
     } else {
@@ -57,7 +57,7 @@ pub fn run(arguments: &Report) -> anyhow::Result<()> {
             (document["duration_ns"], document["stats"]) = (json!(duration_ns), json!(stats));
             return Ok(terminal::print_json(&document)?);
         }
-        let footer = trust::lines(&stats, duration_ns, screen.columns);
+        let footer = trust::lines(&stats, &view.profile, screen.columns);
         let room = arguments.top.is_none().then(|| screen.lines.saturating_sub(footer.len()));
         [overview::lines(&view.profile, &overview, is_filtered, screen.columns, room), footer].concat()
     };

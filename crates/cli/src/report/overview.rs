@@ -41,6 +41,8 @@ pub fn lines(
     if overview.threads == 0 {
         let why = if is_filtered {
             "No event passes the filters."
+        } else if !profile.damage.is_empty() {
+            "No event is in the intact part of the file."
         } else {
             "Nothing was recorded: the target ran for less than a sampling period."
         };

@@ -1,7 +1,7 @@
 //! The lines under a report that say how far to trust it, and what would make it better.
 
 use dawdle_analysis::{Stats, Unnamed};
-use dawdle_profile::{End, ModuleKind};
+use dawdle_profile::{End, ModuleKind, Profile};
 
 use crate::{
     terminal::{DIM, WARNING, wrap},
@@ -11,7 +11,8 @@ use crate::{
 /// Names are worth a hint in a report once this share of frames lacks one.
 const NOTABLY_UNNAMED: f64 = 0.02;
 
-pub fn lines(stats: &Stats, duration_ns: u64, columns: usize) -> Vec<String> {
+pub fn lines(stats: &Stats, profile: &Profile, columns: usize) -> Vec<String> {
+    let (duration_ns, is_damaged) = (profile.duration_ns(), !profile.damage.is_empty());
     let (events, cost) = (stats.events(), &stats.overhead);
     let lost = stats.lost.values().fold(0u64, |total, &count| total.saturating_add(count));
     let mut facts = Vec::new();
@@ -27,10 +28,12 @@ pub fn lines(stats: &Stats, duration_ns: u64, columns: usize) -> Vec<String> {
         let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
         facts.push(format!("{} of {} whole{notes}", percent(stats.whole(), events), counted(events, "stack")));
     }
-    facts.push(if lost == 0 {
+    facts.push(if is_damaged {
+        "part of the file is missing".into()
+    } else if lost == 0 {
         "nothing lost".into()
     } else {
-        format!("{} lost, so times are too low", counted(lost, "event"))
+        format!("{} lost (`dawdle stats` says which)", counted(lost, "record"))
     });
     let cpu = percent(cost.kernel_ns.saturating_add(cost.recording_ns()), duration_ns);
     facts.push(format!(
@@ -38,7 +41,7 @@ pub fn lines(stats: &Stats, duration_ns: u64, columns: usize) -> Vec<String> {
         size(cost.recorder_peak_bytes.saturating_add(cost.kernel_bytes))
     ));
 
-    let is_doubtful = lost > 0 || stats.whole() < events - events / 100;
+    let is_doubtful = is_damaged || lost > 0 || stats.whole() < events - events / 100;
     let mut notes = vec![(if is_doubtful { WARNING } else { DIM }, format!("Trust: {}.", facts.join("; ")))];
     if let Some(first) = stats.problems.first() {
         let more = if stats.problems.len() > 1 { " (`dawdle stats` lists more)" } else { "" };

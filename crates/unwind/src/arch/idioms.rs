@@ -29,10 +29,24 @@ pub(super) fn decode(code: &[Section], address: u64) -> Option<iced_x86::Instruc
         .filter(|found| !found.is_invalid())
 }
 
-/// Whether the instruction that ends at `address` can be a call.
+/// Whether the instruction that ends at `address` can be one that `fits`. Code cannot be decoded backwards with certainty.
+fn may_follow(code: &[Section], address: u64, longest: u64, fits: impl Fn(&iced_x86::Instruction) -> bool) -> bool {
+    (1..=longest)
+        .filter_map(|len| decode(code, address.checked_sub(len)?))
+        .any(|found| found.next_ip() == address && fits(&found))
+}
+
 pub(super) fn follows_call(code: &[Section], address: u64) -> bool {
-    (2..=7).filter_map(|len| decode(code, address.checked_sub(len)?)).any(|found| {
-        found.next_ip() == address && (found.is_call_near() || found.flow_control() == FlowControl::IndirectCall)
+    may_follow(code, address, 7, |found| found.is_call_near() || found.flow_control() == FlowControl::IndirectCall)
+}
+
+/// Functions start behind padding, or behind an instruction that does not go on.
+pub(super) fn may_start_function(code: &[Section], address: u64) -> bool {
+    use FlowControl::{IndirectBranch, Return, UnconditionalBranch};
+    may_follow(code, address, 10, |found| {
+        found.is_call_near()
+            || matches!(found.flow_control(), Return | UnconditionalBranch | IndirectBranch)
+            || matches!(found.mnemonic(), iced_x86::Mnemonic::Nop | iced_x86::Mnemonic::Int3 | iced_x86::Mnemonic::Hlt)
     })
 }
 

@@ -1,10 +1,10 @@
 //! Everything that knows registers and instructions: x86-64.
 
-mod epilogue;
 mod idioms;
+mod simulate;
 
-pub(crate) use epilogue::simulate_return;
 pub(crate) use idioms::{entry_point, frameless_step, is_planted_return, is_signal_trampoline};
+pub(crate) use simulate::{simulate_entry, simulate_return};
 
 use crate::{Base, Cfa, Location, Step};
 

@@ -9,11 +9,13 @@ use rustc_hash::FxHashSet;
 
 use super::{
     CALLEE_SAVED, FP, REGISTER_COUNT, Register, SP,
-    idioms::{code_at, decode, follows_call},
+    idioms::{code_at, decode, follows_call, may_start_function},
 };
 use crate::{Base, Location, Place, Rule, Step, bytes::Section};
 
 const MAX_INSTRUCTIONS: usize = 3000;
+const MAX_BYTES_BACK: u64 = 1024;
+const MAX_STARTS: usize = 32;
 const RAX: usize = 0;
 const SYS_EXIT: i64 = 60;
 
@@ -62,16 +64,33 @@ pub(crate) fn simulate_return(code: &[Section], place: Place) -> Option<Rule> {
     if !place.interrupted && !follows_call(code, place.pc) {
         return None;
     }
-    let mut paths = VecDeque::from([Path {
-        pc: place.pc,
-        registers: std::array::from_fn(|n| Value::Sum(Register(n as u8), 0)),
-        stores: Vec::new(),
-        called_at: (!place.interrupted).then_some(Value::Sum(SP, 0)),
-        straight: true,
-    }]);
-    let (mut seen, mut effects) = (FxHashSet::default(), InstructionInfoFactory::new());
+    let start = Path { called_at: (!place.interrupted).then_some(Value::Sum(SP, 0)), ..Path::at(place.pc) };
+    explore(code, start, MAX_INSTRUCTIONS, None)
+}
+
+/// The rule at a return address in a function that never returns, such as the one that calls `main`: find the
+/// function's start, and follow the instructions from there.
+pub(crate) fn simulate_entry(code: &[Section], return_address: u64) -> Option<Rule> {
+    if !follows_call(code, return_address) {
+        return None;
+    }
+    let starts = (return_address.saturating_sub(MAX_BYTES_BACK)..return_address)
+        .rev()
+        .filter(|&at| may_start_function(code, at));
+    starts
+        .take(MAX_STARTS)
+        .find_map(|start| explore(code, Path::at(start), MAX_INSTRUCTIONS / 10, Some(return_address)))
+}
+
+/// Follows paths until one leaves the function or, with a `goal`, gets there.
+fn explore(code: &[Section], start: Path, most_instructions: usize, goal: Option<u64>) -> Option<Rule> {
+    let (mut paths, mut seen, mut effects) =
+        (VecDeque::from([start]), FxHashSet::default(), InstructionInfoFactory::new());
     while let Some(mut path) = paths.pop_front() {
-        while seen.len() < MAX_INSTRUCTIONS && seen.insert(path.pc) {
+        while seen.len() < most_instructions && seen.insert(path.pc) {
+            if Some(path.pc) == goal {
+                return path.since_entry();
+            }
             let Some(instruction) = decode(code, path.pc) else { break };
             path.pc = instruction.next_ip();
             match path.run(code, &instruction, &mut effects) {
@@ -81,8 +100,8 @@ pub(crate) fn simulate_return(code: &[Section], place: Place) -> Option<Rule> {
                     paths.push_back(path);
                     break;
                 }
-                Next::Done(None) => break,
-                Next::Done(rule) => return rule,
+                Next::Done(Some(rule)) if goal.is_none() => return Some(rule),
+                Next::Done(_) => break,
             }
         }
     }
@@ -96,6 +115,30 @@ fn number(register: iced_x86::Register) -> Option<usize> {
 }
 
 impl Path {
+    fn at(pc: u64) -> Path {
+        let registers = std::array::from_fn(|n| Value::Sum(Register(n as u8), 0));
+        Path { pc, registers, stores: Vec::new(), called_at: None, straight: true }
+    }
+
+    /// The rule after a call, if this path began at the function's start.
+    fn since_entry(&mut self) -> Option<Rule> {
+        let Value::Sum(SP, pushed) = *self.sp() else { return None };
+        // The stack is aligned at calls and not on entry, so a path from the middle of the function fails this.
+        let cfa = i32::try_from(8i64.checked_sub(pushed)?).ok().filter(|cfa| *cfa > 0 && cfa % 16 == 0)?;
+        let mut step = Step::called(SP, cfa, Location::Lost);
+        step.saved = CALLEE_SAVED.map(|register| {
+            let original = Value::Sum(register, 0);
+            match self.stores.iter().find(|store| store.1 == original) {
+                Some(&(Value::Sum(SP, at), _)) => {
+                    i16::try_from(at.wrapping_sub(8)).map_or(Location::Lost, |at| Location::At(Base::Cfa, at))
+                }
+                _ if self.registers[usize::from(register.0)] == original => Location::Same,
+                _ => Location::Lost,
+            }
+        });
+        Some(Rule::Step(step))
+    }
+
     fn sp(&mut self) -> &mut Value {
         &mut self.registers[usize::from(SP.0)]
     }
@@ -288,6 +331,17 @@ mod tests {
         // push %rax; call abort. Then another function: ret
         assert_eq!(rule(b"\x50\xe8\0\0\0\0\xc3", 6, false), None);
         assert_eq!(rule(b"\x50\xe8\0\0\0\0\xc3", 1, true), None);
+    }
+
+    #[test]
+    fn a_function_that_never_returns_is_read_from_its_start() {
+        // ret. Then: push %r12; push %rbx; push %rax; jmp +0; call *%rbx; call exit
+        let code = [Section { address: 0, bytes: b"\xc3\x41\x54\x53\x50\xeb\0\xff\xd3\xe8\0\0\0\0".to_vec().into() }];
+        let Some(Rule::Step(step)) = simulate_entry(&code, 9) else { panic!() };
+        assert_eq!(
+            (step.cfa.offset, &step.saved[..3]),
+            (32, &[Location::Same, Location::At(Base::Cfa, -24), Location::At(Base::Cfa, -16)][..])
+        );
     }
 
     #[test]

@@ -1,0 +1,151 @@
+//! The file: what is written is read, damage costs only what it touches, and old files open.
+
+use dawdle_profile::*;
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+const SECONDS: u64 = 3;
+const SECOND: u64 = 1_000_000_000;
+
+/// A sample and a wait each second, a chunk to each, and a wait that never ends.
+fn example() -> Vec<u8> {
+    let info = Info {
+        engine: "bpf".into(),
+        target: "example".into(),
+        start_ns: SECOND,
+        period_ns: 1000,
+        has_waits: true,
+        ..Info::default()
+    };
+    let mut writer = Writer::new(Vec::new(), &info).unwrap();
+    let module = writer.module(ModuleKind::Elf, "/bin/example", &[1, 2, 3]);
+    writer
+        .module_notes(module, &ModuleNotes { debug_package: Some("example-dbgsym".into()), ..ModuleNotes::default() });
+    let (name, file) = (writer.string("example"), writer.string("example.c"));
+    let thread = writer.thread(Thread { pid: 7, tid: 8, process: name, name });
+    writer.flush().unwrap();
+    let mut frames = StackId::default();
+    for second in 1..=SECONDS {
+        let frame = writer.frame(module, 0x1010 * second, Some(0x1000 * second));
+        if second < SECONDS {
+            let function = writer.string(&format!("f{second}"));
+            writer.names(frame, &[Name { function, file, line: 5 }]);
+        }
+        frames = writer.stack(frames, frame);
+        let stack = UserStack { frames, end: End::Root, inferred: second == 2 };
+        let waker =
+            Some(Waker { kind: WakerKind::Thread, thread: Some(thread), stack: Some(stack), kernel_stack: frames });
+        let wait =
+            Wait { state: State::Io, duration_ns: 500, queued_ns: Some(0), open: false, waker, preempted_by: None };
+        let sample = Event {
+            thread,
+            time_ns: second * SECOND + 9,
+            weight_ns: 1000,
+            stack,
+            kernel_stack: frames,
+            kind: Kind::Cpu(Level::User),
+        };
+        let wait = Event { time_ns: second * SECOND + 5, kind: Kind::Wait(Box::new(wait)), ..sample.clone() };
+        writer.wait_closed(thread);
+        writer.event(&sample);
+        writer.event(&wait);
+        writer.wait_opened(&Event { time_ns: second * SECOND + 2000, ..wait });
+        let mut counters = Counters::default();
+        counters.set("lost.ring_full", second);
+        writer.checkpoint((second + 1) * SECOND, &counters);
+        writer.flush().unwrap();
+    }
+    writer.finish().unwrap()
+}
+
+fn assert_is_example(file: &[u8]) {
+    let profile = Profile::parse(file).unwrap();
+    assert_eq!(
+        (profile.info.target.as_str(), profile.duration_ns(), &profile.damage[..]),
+        ("example", SECONDS * SECOND, &[][..])
+    );
+    assert_eq!(Vec::from_iter(profile.counters.group(counter::LOST)), [("ring_full", 3)]);
+    let times: Vec<u64> = profile.events.iter().map(|event| event.time_ns % SECOND).collect();
+    assert_eq!(times, [5, 9, 5, 9, 5, 9, 2000]);
+
+    let (functions, last) = (Functions::new(&profile), profile.events.last().unwrap());
+    let names: Vec<&str> =
+        profile.stack(last.stack.frames).map(|frame| functions.name(functions.of_frame(frame)[0])).collect();
+    assert_eq!(names, ["example+0x3000", "f2", "f1"]);
+    let wait = last.wait().unwrap();
+    assert_eq!(
+        (wait.open, wait.state, wait.duration_ns, last.weight_ns),
+        (true, State::Io, SECOND - 2000, SECOND - 2000)
+    );
+    assert_eq!(wait.waker.and_then(|waker| waker.thread).map(|id| profile.thread(id).tid), Some(8));
+    assert!(profile.events[2].stack.inferred && profile.events[1].kind == Kind::Cpu(Level::User));
+    let (_, module) = profile.modules().last().unwrap();
+    assert_eq!((&module.build_id[..], module.notes.debug_package.as_deref()), (&[1, 2, 3][..], Some("example-dbgsym")));
+}
+
+#[test]
+fn what_is_written_is_read() {
+    if let Some(path) = std::env::var_os("WRITE_GOLDEN") {
+        std::fs::write(path, example()).unwrap();
+    }
+    assert_is_example(&example());
+}
+
+#[test]
+fn format_version_1_opens() {
+    assert_is_example(include_bytes!("golden/version-1.dawdle"));
+}
+
+fn sample_times(profile: &Profile) -> Vec<u64> {
+    profile.events.iter().filter(|event| event.wait().is_none()).map(|event| event.time_ns).collect()
+}
+
+#[test]
+fn every_cut_and_every_flipped_byte_is_noticed_and_invents_nothing() {
+    let whole = example();
+    let all = sample_times(&Profile::parse(&whole).unwrap());
+    let mut has_survived_a_gap = false;
+    for at in 0..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 0x10;
+        for profile in [&whole[..at], &flipped].into_iter().filter_map(|file| Profile::parse(file).ok()) {
+            let times = sample_times(&profile);
+            assert!(!profile.damage.is_empty() && times.iter().all(|time| all.contains(time)), "at {at}");
+            if times.first() > all.first() {
+                has_survived_a_gap = true;
+                assert!(profile.events.iter().all(|event| event.stack.end == End::Damaged));
+            }
+        }
+    }
+    assert!(has_survived_a_gap);
+    assert_eq!(sample_times(&Profile::parse(&whole[..whole.len() - 1]).unwrap()), all);
+}
+
+/// `records` as a chunk that passes its checksum.
+fn chunk(records: &[u8]) -> Vec<u8> {
+    let packed = zstd::bulk::compress(records, 1).unwrap();
+    let body = [&(packed.len() as u32).to_le_bytes()[..], &(records.len() as u32).to_le_bytes(), &packed].concat();
+    [&b"\xd4\xa7CK"[..], &crc32fast::hash(&body).to_le_bytes(), &body].concat()
+}
+
+#[test]
+fn unknown_records_and_fields_are_skipped_and_a_newer_version_is_refused() {
+    assert_is_example(&[example(), chunk(&[99, 2, 0xff, 0xff, 15, 1, 42])].concat());
+    let header = [&b"\x89dawdle\n"[..], &2u32.to_le_bytes()].concat();
+    let newer = [&header[..], &crc32fast::hash(&header).to_le_bytes()].concat();
+    assert!(matches!(Profile::parse(&newer), Err(Error::Newer(2))));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_records_give_a_profile_whose_ids_are_valid(records in vec((1u8..24, vec(0u8..5, 0..20)), 1..6)) {
+        let bytes: Vec<u8> = records.into_iter().flat_map(|(kind, fields)| [vec![kind, fields.len() as u8], fields].concat()).collect();
+        let profile = Profile::parse(&[example(), chunk(&bytes)].concat()).unwrap();
+        let functions = Functions::new(&profile);
+        for event in &profile.events {
+            prop_assert!(profile.stack(event.stack.frames).all(|frame| !functions.of_frame(frame).is_empty()));
+            prop_assert_ne!(profile.thread(event.thread).tid, 0);
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The real binary on real programs. Most of these need root, and say so when they skip.
+
+mod failures;
+mod harness;
+mod names;
+mod oracle;
+mod servers;
+mod sframe;
+mod stacks;
+mod targets;
+mod views;
+mod waits;

@@ -1,0 +1,113 @@
+// Single-steps itself through varied code. At each instruction it prints the time, the place and its callers, and then
+// sleeps in the signal handler so that the profiler walks the same stack. The callers come from libgcc's unwinder
+// with -DLIBGCC, and otherwise from watching every call and return.
+#include "common.h"
+#include <alloca.h>
+#include <link.h>
+#include <math.h>
+#include <signal.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <ucontext.h>
+#ifdef LIBGCC
+#include <unwind.h>
+#endif
+
+enum { MAX_DEPTH = 64 };
+static unsigned long places[MAX_DEPTH];
+static int depth;
+volatile long sink;
+
+#ifdef LIBGCC
+static _Unwind_Reason_Code note(struct _Unwind_Context *frame, void *pc) {
+    if ((depth || _Unwind_GetIP(frame) == (unsigned long)pc) && _Unwind_GetIP(frame) && depth < MAX_DEPTH)
+        places[depth++] = _Unwind_GetIP(frame);
+    return _URC_NO_REASON;
+}
+
+static void find_places(unsigned long pc, unsigned long *sp) {
+    depth = 0;
+    _Unwind_Backtrace(note, (void *)pc);
+}
+#else
+static void find_places(unsigned long pc, unsigned long *sp) {
+    static unsigned long last_pc, *last_sp, *slots[MAX_DEPTH];
+    static int calls;
+    while (calls && slots[calls - 1] < sp)
+        calls--;
+    if (sp == last_sp - 1 && *sp - last_pc - 1 < 15 && *sp != pc)
+        slots[calls++] = sp;
+    last_pc = pc, last_sp = sp;
+    for (places[0] = pc, depth = 1; depth <= calls; depth++)
+        places[depth] = *slots[calls - depth];
+}
+#endif
+
+static char *append(char *end, unsigned long number) {
+    for (int shift = 60; shift >= 0; shift -= 4)
+        *end++ = "0123456789abcdef"[number >> shift & 15];
+    return *end++ = ' ', end;
+}
+
+FRAME void on_step(int number, siginfo_t *info, void *context) {
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    find_places(registers[REG_RIP], (unsigned long *)registers[REG_RSP]);
+    long from = now();
+    nap(120 * US);
+    char line[17 * (MAX_DEPTH + 2)], *end = append(append(line, from), now());
+    for (int i = 0; i < depth; i++)
+        end = append(end, places[i]);
+    end[-1] = '\n';
+    sink = write(1, line, end - line);
+}
+
+FRAME int compare(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+FRAME void touch(void *used) { sink += *(char *)used; }
+
+FRAME void realigned(int size) {
+    _Alignas(64) char aligned[64] = {1};
+    touch(memcpy(alloca(size), aligned, size));
+}
+
+FRAME void dynamic(int size) {
+    char array[size];
+#ifndef LIBGCC // which crashes where gcc's rules for such an epilogue are wrong
+    realigned(size);
+#endif
+    touch(memset(array, 1, size));
+}
+
+FRAME void varied(void) {
+    int numbers[] = {5, 3, 9, 1, 7, 2};
+    char text[100];
+    qsort(numbers, 6, sizeof *numbers, compare);
+    snprintf(text, sizeof text, "%s %d %.2f", "x", numbers[0], sin(sink));
+    sink += strtod(text + 4, NULL) + time(NULL) + getppid();
+    char *copy = strdup(text);
+    touch(copy);
+    free(copy);
+    dynamic(24);
+}
+
+// Calls `varied` with the trap flag set.
+void traced(void);
+__asm__(".text\n.type traced,@function\ntraced: .cfi_startproc\n"
+        "push %rax; pushf; .cfi_def_cfa_offset 24; orq $0x100,(%rsp); popf; .cfi_def_cfa_offset 16\n"
+        "nop; nop; call varied\n"
+        "pushf; .cfi_def_cfa_offset 24; andq $~0x100,(%rsp); popf; .cfi_def_cfa_offset 16\n"
+        "pop %rax; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size traced,.-traced\n");
+
+static int print_module(struct dl_phdr_info *module, size_t size, void *unused) {
+    return printf("module %lx %s\n", (unsigned long)module->dlpi_addr, module->dlpi_name), 0;
+}
+
+int main(void) {
+    dl_iterate_phdr(print_module, NULL);
+    printf("module %lx [vdso]\n", getauxval(AT_SYSINFO_EHDR));
+    fflush(stdout);
+    prctl(PR_SET_TIMERSLACK, 1);
+    // Binds what the handler calls, so that it never enters the dynamic linker on top of itself.
+    find_places(0, (unsigned long *)places), nap(now() % 2), sink = write(1, "", 0);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
+    traced();
+}
