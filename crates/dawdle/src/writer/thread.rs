@@ -1,0 +1,133 @@
+//! A thread's activity, and its hold on a ring.
+
+use std::{
+    mem::offset_of,
+    sync::atomic::{
+        AtomicBool, AtomicU64,
+        Ordering::{Relaxed, SeqCst},
+        compiler_fence,
+    },
+};
+
+use super::{arch, hooks, process, ring::Ring, slot::RingSlot, system};
+use crate::journal::kind;
+
+/// It starts as all zeros. The atomics are shared with signal handlers, and `activity` with the recorder too.
+#[repr(C)]
+pub struct Thread {
+    activity: AtomicU64,
+    ring: RingSlot,
+    /// Calls by signal handlers while the ring was being claimed.
+    dropped_early: AtomicU64,
+    /// There is no journal or no free ring, and the thread does not ask again.
+    was_refused: AtomicBool,
+    /// A call is under way, so that another can only be a signal handler's.
+    is_busy: AtomicBool,
+}
+
+impl Thread {
+    /// From the thread pointer, in two's complement.
+    pub fn activity_offset() -> u64 {
+        arch::thread_offset().wrapping_add(offset_of!(Thread, activity) as u64)
+    }
+
+    #[inline(always)]
+    pub fn activity(&self) -> u64 {
+        self.activity.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set_activity(&self, id: u64) {
+        let is_change = self.activity() != id;
+        self.activity.store(id, Relaxed);
+        if let Some(ring) = self.ring_or_claim()
+            && is_change
+        {
+            ring.publish_activity(id);
+            self.append(ring, kind::ACTIVITY, id, || &[]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn record<'a>(&self, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
+        if let Some(ring) = self.ring_or_claim() {
+            self.append(ring, kind, id, name);
+        }
+    }
+
+    /// Gives the ring up as the thread exits. A later destructor's call claims one again.
+    pub fn release(&self) {
+        self.exclusively(|| {
+            let ring = self.ring.get();
+            self.forget();
+            if let Some(ring) = ring {
+                ring.release();
+            }
+        });
+    }
+
+    /// Becomes like a new thread, without touching the ring.
+    pub fn forget(&self) {
+        self.ring.clear();
+        self.was_refused.store(false, Relaxed);
+        self.dropped_early.store(0, Relaxed);
+        self.activity.store(0, Relaxed);
+    }
+
+    #[inline(always)]
+    fn append<'a>(&self, ring: Ring, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
+        if ring.is_full() || self.is_busy.load(Relaxed) {
+            ring.count_dropped(1);
+        } else {
+            self.append_slowly(kind, id, name);
+        }
+    }
+
+    /// Out of line, so that a call with no recorder has no registers to save.
+    #[inline(never)]
+    fn append_slowly<'a>(&self, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
+        if let Some(ring) = self.ring.get() {
+            self.exclusively(|| ring.append(kind, id, name()));
+        }
+    }
+
+    #[inline(always)]
+    fn ring_or_claim(&self) -> Option<Ring> {
+        if self.ring.get().is_none() && !self.was_refused.load(Relaxed) {
+            self.claim();
+        }
+        self.ring.get()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn claim(&self) {
+        if self.is_busy.load(Relaxed) {
+            return arch::add_unlocked(&self.dropped_early, 1);
+        }
+        let _errno = system::SavedErrno::new();
+        self.exclusively(|| {
+            // A signal handler may have got here first.
+            if self.ring.get().is_some() {
+                return;
+            }
+            let journal = if hooks::watch_this_thread() { process::journal_or_create() } else { None };
+            match journal.and_then(|journal| Ring::claim(journal, system::thread_id())) {
+                Some(ring) => {
+                    self.ring.set(ring);
+                    ring.count_dropped(self.dropped_early.swap(0, Relaxed));
+                }
+                None => self.was_refused.store(true, Relaxed),
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn exclusively(&self, work: impl FnOnce()) {
+        self.is_busy.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        work();
+        compiler_fence(SeqCst);
+        self.is_busy.store(false, Relaxed);
+    }
+}
