@@ -10,6 +10,7 @@ mod socket;
 mod system;
 mod thread;
 
+pub use process::is_read;
 use thread::Thread;
 
 #[inline(always)]

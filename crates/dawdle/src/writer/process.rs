@@ -49,9 +49,13 @@ pub fn journal_or_create() -> Option<&'static Journal> {
     Some(new.journal)
 }
 
+pub fn is_read() -> bool {
+    journal().is_some_and(|journal| journal.header.is_read.load(Relaxed) != 0)
+}
+
 pub fn prepare_for_fork() {
-    if let Some(journal) = journal() {
-        WAS_READ_AT_FORK.store(journal.header.is_read.load(Relaxed) != 0, Relaxed);
+    if journal().is_some() {
+        WAS_READ_AT_FORK.store(is_read(), Relaxed);
     }
 }
 

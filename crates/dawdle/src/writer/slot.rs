@@ -27,7 +27,7 @@ impl RingSlot {
         }
         compiler_fence(SeqCst);
         // SAFETY: `is_set` is stored only after the ring.
-        Some(unsafe { self.ring.get().assume_init() })
+        Some(unsafe { *self.ring.as_ptr().cast::<Ring>() })
     }
 
     /// The slot must be empty.

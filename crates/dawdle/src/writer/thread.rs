@@ -40,18 +40,19 @@ impl Thread {
     pub fn set_activity(&self, id: u64) {
         let is_change = self.activity() != id;
         self.activity.store(id, Relaxed);
-        if let Some(ring) = self.ring_or_claim()
-            && is_change
-        {
-            ring.publish_activity(id);
-            self.append(ring, kind::ACTIVITY, id, || &[]);
+        match self.ring.get() {
+            Some(ring) if is_change => self.announce_activity(ring, id),
+            None if !self.was_refused.load(Relaxed) => self.claim_and_announce(id),
+            _ => {}
         }
     }
 
     #[inline(always)]
     pub fn record<'a>(&self, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
-        if let Some(ring) = self.ring_or_claim() {
-            self.append(ring, kind, id, name);
+        match self.ring.get() {
+            Some(ring) => self.append(ring, kind, id, name),
+            None if !self.was_refused.load(Relaxed) => self.claim_and_append(kind, id, name),
+            None => {}
         }
     }
 
@@ -75,32 +76,46 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn append<'a>(&self, ring: Ring, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
-        if ring.is_full() || self.is_busy.load(Relaxed) {
-            ring.count_dropped(1);
-        } else {
-            self.append_slowly(kind, id, name);
-        }
-    }
-
-    /// Out of line, so that a call with no recorder has no registers to save.
-    #[inline(never)]
-    fn append_slowly<'a>(&self, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
-        if let Some(ring) = self.ring.get() {
-            self.exclusively(|| ring.append(kind, id, name()));
-        }
+    fn announce_activity(&self, ring: Ring, id: u64) {
+        ring.publish_activity(id);
+        self.append(ring, kind::ACTIVITY, id, || &[]);
     }
 
     #[inline(always)]
-    fn ring_or_claim(&self) -> Option<Ring> {
-        if self.ring.get().is_none() && !self.was_refused.load(Relaxed) {
-            self.claim();
+    fn append<'a>(&self, ring: Ring, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
+        if ring.is_full() { ring.count_dropped(1) } else { self.append_slowly(kind, id, name) }
+    }
+
+    // The slow paths are out of line, and `extern "C"` so that they cannot unwind. That makes them tail calls, and
+    // leaves a call with no recorder no registers to save.
+
+    #[inline(never)]
+    extern "C" fn append_slowly<'a>(&self, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
+        match self.ring.get() {
+            Some(ring) if self.is_busy.load(Relaxed) => ring.count_dropped(1),
+            Some(ring) => self.exclusively(|| ring.append(kind, id, name())),
+            None => {}
         }
-        self.ring.get()
     }
 
     #[cold]
     #[inline(never)]
+    extern "C" fn claim_and_append<'a>(&self, kind: u8, id: u64, name: impl FnOnce() -> &'a [u8]) {
+        self.claim();
+        self.append_slowly(kind, id, name);
+    }
+
+    #[cold]
+    #[inline(never)]
+    extern "C" fn claim_and_announce(&self, id: u64) {
+        self.claim();
+        if let Some(ring) = self.ring.get()
+            && id != 0
+        {
+            self.announce_activity(ring, id);
+        }
+    }
+
     fn claim(&self) {
         if self.is_busy.load(Relaxed) {
             return arch::add_unlocked(&self.dropped_early, 1);

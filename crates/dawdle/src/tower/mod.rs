@@ -1,0 +1,84 @@
+//! A [tower](https://github.com/tower-rs/tower) layer that makes a request of each call to a service.
+//!
+//! With axum's `Router` or tonic's `Server`, add `.layer(dawdle::tower::RequestLayer::http())`. A request lasts until
+//! the service has a response, so the streaming of a body is not part of it.
+
+mod http_name;
+
+use std::task::{Context, Poll};
+
+pub use http_name::MethodAndPath;
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::{FutureExt, InActivity, Request};
+
+/// Names requests of type `R`. Closures do, and so does [`MethodAndPath`].
+pub trait Namer<R> {
+    /// Requests are grouped by name, so it should have few distinct values.
+    fn name(&self, request: &R) -> impl AsRef<str>;
+}
+
+impl<R, N: AsRef<str>, F: Fn(&R) -> N> Namer<R> for F {
+    fn name(&self, request: &R) -> impl AsRef<str> {
+        self(request)
+    }
+}
+
+/// Wraps services in [`RequestService`].
+#[derive(Clone, Copy, Debug)]
+pub struct RequestLayer<N = MethodAndPath> {
+    namer: N,
+}
+
+impl RequestLayer {
+    /// Names each `http::Request` like `GET /cart/{id}`; see [`MethodAndPath`].
+    pub fn http() -> RequestLayer {
+        RequestLayer { namer: MethodAndPath }
+    }
+}
+
+impl<N> RequestLayer<N> {
+    /// Names each request with a closure.
+    ///
+    /// ```
+    /// struct Query {
+    ///     is_write: bool,
+    /// }
+    /// let layer = dawdle::tower::RequestLayer::new(|query: &Query| if query.is_write { "write" } else { "read" });
+    /// ```
+    pub fn new(namer: N) -> RequestLayer<N> {
+        RequestLayer { namer }
+    }
+}
+
+impl<S, N: Clone> Layer<S> for RequestLayer<N> {
+    type Service = RequestService<S, N>;
+
+    fn layer(&self, inner: S) -> RequestService<S, N> {
+        RequestService { inner, namer: self.namer.clone() }
+    }
+}
+
+/// Begins a request at each call, and ends it when the response is ready or is given up.
+#[derive(Clone, Debug)]
+pub struct RequestService<S, N = MethodAndPath> {
+    inner: S,
+    namer: N,
+}
+
+impl<R, S: Service<R>, N: Namer<R>> Service<R> for RequestService<S, N> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = InActivity<S::Future>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, message: R) -> Self::Future {
+        let request = Request::begin(self.namer.name(&message).as_ref());
+        let _working = request.enter();
+        self.inner.call(message).in_request(request)
+    }
+}
