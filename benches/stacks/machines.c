@@ -9,25 +9,36 @@ static inline uint64_t mix(uint64_t value, unsigned rounds) {
     return value;
 }
 
-#define MACHINE(seed)                                                                       \
-    uint64_t machine_##seed(const uint8_t *code, size_t length, uint64_t *memory) {         \
-        uint64_t registers[8] = {seed};                                                     \
-        for (size_t at = 0; at + 2 < length; at += 3) {                                     \
+#define MACHINE(seed) \
+    uint64_t machine_##seed(const uint8_t *code, size_t length, uint64_t *memory) { \
+        uint64_t registers[8] = {seed}; \
+        for (size_t at = 0; at + 2 < length; at += 3) { \
             uint64_t *target = &registers[code[at + 1] % 8], source = memory[code[at + 2]]; \
-            switch (code[at]) {                                                             \
-            case 0: *target += source * (seed + 3); break;                                  \
-            case 1: *target = source / (seed + 7); break;                                   \
-            case 2: *target = mix(source, seed % 5 + 1); break;                             \
-            case 3: at += *target < source ? 3 * seed : 0; break;                           \
-            case 4: memcpy(memory, registers, sizeof registers); break;                     \
-            case 5:                                                                         \
-                for (size_t cell = 0; cell < source; cell++)                                \
-                    memory[cell] ^= mix(*target + cell, 2);                                 \
-                break;                                                                      \
-            default: return *target;                                                        \
-            }                                                                               \
-        }                                                                                   \
-        return registers[0];                                                                \
+            switch (code[at]) { \
+            case 0: \
+                *target += source * (seed + 3); \
+                break; \
+            case 1: \
+                *target = source / (seed + 7); \
+                break; \
+            case 2: \
+                *target = mix(source, seed % 5 + 1); \
+                break; \
+            case 3: \
+                at += *target < source ? 3 * seed : 0; \
+                break; \
+            case 4: \
+                memcpy(memory, registers, sizeof registers); \
+                break; \
+            case 5: \
+                for (size_t cell = 0; cell < source; cell++) \
+                    memory[cell] ^= mix(*target + cell, 2); \
+                break; \
+            default: \
+                return *target; \
+            } \
+        } \
+        return registers[0]; \
     }
 
 #define TIMES_4(prefix) MACHINE(prefix##0) MACHINE(prefix##1) MACHINE(prefix##2) MACHINE(prefix##3)

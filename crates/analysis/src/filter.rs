@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use dawdle_profile::{Event, Kind, State};
+use dawdle_profile::{Event, Kind, Profile, State};
 use rustc_hash::FxHashMap;
 
 use crate::{View, view::scale};
@@ -31,6 +31,12 @@ pub struct Filter {
     pub threads: Vec<String>,
     /// Parts of the name of a function on the user or kernel stack.
     pub functions: Vec<String>,
+    /// As [`dawdle_profile::Activity::text`] has them.
+    pub activities: Vec<String>,
+    /// Parts of a request's name.
+    pub requests: Vec<String>,
+    /// Keys and values, all of which an event must have.
+    pub labels: Vec<(String, String)>,
     /// From the start of the recording. Waits are cut to the range.
     pub from_ns: Option<u64>,
     pub to_ns: Option<u64>,
@@ -44,6 +50,16 @@ fn contains_any(name: &str, parts: &[String]) -> bool {
 }
 
 impl Filter {
+    pub(crate) fn apply_to_requests(&self, profile: &mut Profile) {
+        if !self.requests.is_empty() {
+            let (mut requests, mut latencies) =
+                (std::mem::take(&mut profile.requests), std::mem::take(&mut profile.latencies));
+            requests.retain(|request| contains_any(profile.string(request.name), &self.requests));
+            latencies.retain(|&name, _| contains_any(profile.string(name), &self.requests));
+            (profile.requests, profile.latencies) = (requests, latencies);
+        }
+    }
+
     pub(crate) fn apply(&self, view: &mut View) {
         if *self == Filter::default() {
             return;
@@ -60,6 +76,7 @@ impl Filter {
             self.allows_kind(event, view.is_idle(event))
                 && *threads.entry(event.thread).or_insert_with(|| self.allows_thread(view, event))
                 && (self.functions.is_empty() || has_function(event.stack.frames) || has_function(event.kernel_stack))
+                && self.allows_work(view, event)
                 && cut_to(event, &range)
         });
         view.profile.events = events;
@@ -70,6 +87,18 @@ impl Filter {
         self.kind.is_none_or(|wanted| wanted == kind)
             && (self.states.is_empty() || event.wait().is_some_and(|wait| self.states.contains(&wait.state)))
             && self.idle != if is_idle { IdleWaits::Exclude } else { IdleWaits::Only }
+    }
+
+    fn allows_work(&self, view: &View, event: &Event) -> bool {
+        let has_label = |(key, value): &(String, String)| view.profile.labels(event).any(|label| label == (key, value));
+        (self.activities.is_empty()
+            || event
+                .activity
+                .text()
+                .is_some_and(|id| self.activities.iter().any(|wanted| wanted.eq_ignore_ascii_case(&id))))
+            && (self.requests.is_empty()
+                || view.request_of(event).is_some_and(|name| contains_any(name, &self.requests)))
+            && self.labels.iter().all(has_label)
     }
 
     fn allows_thread(&self, view: &View, event: &Event) -> bool {

@@ -7,7 +7,13 @@ use crate::View;
 /// Their functions say what was asked for, and their callers say why.
 const SYSTEM_LIBRARIES: [&str; 10] =
     ["libc.so", "libc-", "ld-", "libpthread", "libm.so", "libstdc++", "libc++", "libgcc_s", "librt", "[vdso]"];
-const RUNTIME_PREFIXES: [&str; 12] = [
+const RUNTIME_PREFIXES: [&str; 18] = [
+    "tokio::",
+    "hyper",
+    "axum::",
+    "tower",
+    "futures_",
+    "dawdle::",
     "std::",
     "core::",
     "alloc::",
@@ -78,6 +84,15 @@ fn steps(view: &View, stack: StackId) -> Vec<Step> {
 /// How many frames are the program's own, and not a system library's or its language's.
 pub(crate) fn own_depth(view: &View, stack: StackId) -> usize {
     steps(view, stack).iter().filter(|step| !step.is_library).count()
+}
+
+/// Root first: only the program's own functions.
+pub(crate) fn own_chain(view: &View, stack: UserStack) -> Vec<Label> {
+    let own = steps(view, stack.frames)
+        .into_iter()
+        .filter(|step| !step.is_library)
+        .map(|step| Label::Function(step.function));
+    (stack.end != End::Root).then_some(Label::Cut(stack.end)).into_iter().chain(own).collect()
 }
 
 /// Root first: the program's own functions, and the library function that the last of them called. Left out are the

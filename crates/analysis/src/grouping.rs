@@ -1,8 +1,8 @@
 //! Time in a table, by one property of its events.
 
-use std::cmp::Reverse;
+use std::{borrow::Cow, cmp::Reverse};
 
-use dawdle_profile::{End, Event, FunctionId, Kind, UserStack};
+use dawdle_profile::{Activity, End, Event, FunctionId, Kind, UserStack};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -16,6 +16,10 @@ pub enum By {
     Level,
     State,
     Waker,
+    Activity,
+    Request,
+    /// An event with several labels counts under each.
+    Label,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -34,7 +38,7 @@ pub struct Group {
 }
 
 /// A name, a pid and a tid.
-type Key<'a> = (&'a str, Option<u32>, Option<u32>);
+type Key<'a> = (Cow<'a, str>, Option<u32>, Option<u32>);
 
 /// Those with the most time, idle waits apart, first.
 pub fn group(view: &View, by: By) -> Vec<Group> {
@@ -42,9 +46,14 @@ pub fn group(view: &View, by: By) -> Vec<Group> {
         By::Function => by_function(view),
         _ => {
             let mut totals = FxHashMap::<Key<'_>, Times>::default();
-            for (key, event) in view.events().iter().filter_map(|event| Some((key(view, by, event)?, event))) {
-                let times = totals.entry(key).or_default();
-                view.parts(event).for_each(|(doing, ns)| times.add(doing, ns));
+            for event in view.events() {
+                let labels = view.profile.labels(event).filter(|_| by == By::Label);
+                for key in
+                    labels.map(|(key, value)| (format!("{key}={value}").into(), None, None)).chain(key(view, by, event))
+                {
+                    let times = totals.entry(key).or_default();
+                    view.parts(event).for_each(|(doing, ns)| times.add(doing, ns));
+                }
             }
             let group = |((name, pid, tid), times): (Key<'_>, Times)| Group {
                 name: name.into(),
@@ -65,15 +74,22 @@ pub fn group(view: &View, by: By) -> Vec<Group> {
 fn key<'a>(view: &'a View, by: By, event: &Event) -> Option<Key<'a>> {
     let of_thread = |id| {
         let thread = view.profile.thread(id);
-        (view.profile.string(thread.name), Some(thread.pid), Some(thread.tid))
+        (view.profile.string(thread.name).into(), Some(thread.pid), Some(thread.tid))
     };
-    let word = |word| (word, None, None);
+    let word = |word: &'a str| (word.into(), None, None);
     Some(match (by, &event.kind) {
         (By::Thread, _) => of_thread(event.thread),
         (By::Process, _) => {
             let thread = view.profile.thread(event.thread);
-            (view.profile.string(thread.process), Some(thread.pid), None)
+            (view.profile.string(thread.process).into(), Some(thread.pid), None)
         }
+        (By::Activity | By::Request, _) if event.activity == Activity::Unknown => word("[unknown]"),
+        (By::Activity, _) => event
+            .activity
+            .text()
+            .map_or(word("[none]"), |id| (id.into(), Some(view.profile.thread(event.thread).pid), None)),
+        (By::Request, _) => word(view.request_of(event).unwrap_or("[none]")),
+        (By::Label, _) if view.profile.labels(event).next().is_none() => word("[none]"),
         (By::Level, Kind::Cpu(level)) => word(level.word()),
         (By::State, Kind::Cpu(_)) => word("running"),
         (By::State, Kind::Wait(wait)) => word(wait.state.word()),

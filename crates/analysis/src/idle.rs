@@ -1,7 +1,7 @@
 //! Telling waits for work from waits that hold work up. It is a judgement by names and shapes, which `docs/reports.md`
 //! spells out; idle waits are set apart and never dropped.
 
-use dawdle_profile::{End, Event, Profile, StackId, State, WakerKind};
+use dawdle_profile::{Activity, End, Event, Profile, StackId, State, WakerKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{View, focus::own_depth};
@@ -22,7 +22,7 @@ const CONTENDED_FUNCTIONS: [&str; 7] = [
     "secure_write",
 ];
 /// Parts of the names of functions in which runtimes keep threads that have nothing to do.
-const PARKING_FUNCTIONS: [&str; 12] = [
+const PARKING_FUNCTIONS: [&str; 13] = [
     "runtime.stopm",
     "runtime.stoplockedm",
     "runtime.sysmon",
@@ -35,6 +35,7 @@ const PARKING_FUNCTIONS: [&str; 12] = [
     "WaitForWork",
     "MessagePumpDefault::Run",
     "pthread_join",
+    "pthread_clockjoin",
 ];
 
 /// What the kernel was waiting for.
@@ -67,7 +68,10 @@ type Site = (u32, StackId, StackId);
 pub(crate) struct Idle(FxHashSet<Site>);
 
 fn site(profile: &Profile, event: &Event) -> Option<Site> {
-    event.wait().filter(|wait| wait.state == State::Sleep)?;
+    // A thread that works for something is not waiting for work.
+    event
+        .wait()
+        .filter(|wait| wait.state == State::Sleep && matches!(event.activity, Activity::None | Activity::Unknown))?;
     Some((profile.thread(event.thread).tid, event.stack.frames, event.kernel_stack))
 }
 

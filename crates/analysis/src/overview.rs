@@ -40,7 +40,7 @@ pub struct Row {
     /// For blocked time: the state that has most of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<&'static str>,
-    /// What ended most of a blocked row, or took the CPU for most of a queued one.
+    /// What ended most of a blocked row, or held the CPU for most of a queued one.
     pub cause: Option<Cause>,
 }
 
@@ -104,7 +104,7 @@ fn rows(view: &View, doing: Doing, piles: Piles<'_>, count: usize) -> Vec<Row> {
             has_more_callers: chain.members().iter().any(|&member| stacks[member].0.len() > chain.depth),
             state: commonest(states).filter(|_| doing == Doing::Blocked).map(|(state, _)| state.word()),
             cause: if doing == Doing::Queued {
-                preemptor(view, events())
+                cpu_holder(view, events())
             } else {
                 waker(view, &Vec::from_iter(events()))
             },
@@ -143,8 +143,8 @@ fn commonest<K: Copy + Ord + std::hash::Hash>(weighted: impl Iterator<Item = (K,
     totals.into_iter().max_by_key(|&(key, ns)| (ns, Reverse(key)))
 }
 
-fn preemptor<'a>(view: &View, events: impl Iterator<Item = (&'a Event, u64)>) -> Option<Cause> {
-    let names = events.filter_map(|(event, ns)| Some((view.profile.thread(event.wait()?.preempted_by?).name, ns)));
+fn cpu_holder<'a>(view: &View, events: impl Iterator<Item = (&'a Event, u64)>) -> Option<Cause> {
+    let names = events.filter_map(|(event, ns)| Some((view.profile.thread(event.wait()?.queued_behind?).name, ns)));
     let (name, ns) = commonest(names)?;
     Some(Cause {
         kind: WakerKind::Thread.word(),

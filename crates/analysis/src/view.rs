@@ -1,6 +1,9 @@
 //! A profile with its filters applied, and how each event's time is classed.
 
-use dawdle_profile::{Event, FunctionId, Functions, Profile, StackId};
+use std::ops::Range;
+
+use dawdle_profile::{Activity, Event, FunctionId, Functions, Profile, StackId};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::{Filter, idle::Idle};
@@ -9,6 +12,8 @@ pub struct View {
     pub profile: Profile,
     pub functions: Functions,
     idle: Idle,
+    /// All that were kept, whatever the filter: by process and id, in order of start.
+    requests: FxHashMap<(u32, u64), Vec<(Range<u64>, dawdle_profile::StringId)>>,
 }
 
 /// What a thread was doing.
@@ -57,11 +62,39 @@ impl Times {
 
 impl View {
     pub fn new(profile: Profile, filter: &Filter) -> View {
-        let mut view = View { functions: Functions::new(&profile), profile, idle: Idle::default() };
-        // From all events, so that a filter does not change which waits are idle.
-        view.idle = Idle::find(&view);
+        let mut view = View::with_all_events(profile, filter);
         filter.apply(&mut view);
         view
+    }
+
+    /// Only the requests are filtered. Explaining one needs the events of all others.
+    pub fn with_all_events(mut profile: Profile, filter: &Filter) -> View {
+        let mut requests = FxHashMap::<_, Vec<_>>::default();
+        for request in &profile.requests {
+            requests
+                .entry((request.pid, request.activity))
+                .or_default()
+                .push((request.start_ns..request.end_ns(), request.name));
+        }
+        filter.apply_to_requests(&mut profile);
+        let mut view = View { functions: Functions::new(&profile), profile, idle: Idle::default(), requests };
+        // From all events, so that a filter does not change which waits are idle.
+        view.idle = Idle::find(&view);
+        view
+    }
+
+    /// The name of the request that the event's thread was working for.
+    pub fn request_of(&self, event: &Event) -> Option<&str> {
+        let until = event.time_ns.saturating_add(event.wait().map_or(0, |wait| wait.duration_ns));
+        self.request_at(self.profile.thread(event.thread).pid, event.activity, &(event.time_ns..until))
+    }
+
+    /// Ids are used again, so it takes a time to tell which request one means.
+    pub(crate) fn request_at(&self, pid: u32, activity: Activity, during: &Range<u64>) -> Option<&str> {
+        let Activity::Id(id) = activity else { return None };
+        let uses = self.requests.get(&(pid, id))?;
+        let (lifetime, name) = uses.get(uses.partition_point(|(lifetime, _)| lifetime.end < during.start))?;
+        (lifetime.start <= during.end).then(|| self.profile.string(*name))
     }
 
     pub fn events(&self) -> &[Event] {

@@ -8,17 +8,21 @@ use std::{
 
 use dawdle_elf::DebugSearch;
 use dawdle_perf::SideBand;
-use dawdle_profile::{Counters, End, Event, Info, Kind, ThreadId, UserStack, Waker, WakerKind, Writer, counter};
+use dawdle_profile::{
+    Activity, Counters, End, Event, Info, Kind, StringId, ThreadId, UserStack, Waker, WakerKind, Writer, counter,
+};
 use dawdle_unwind::{Memory, Method, Source};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Mirror, PendingSymbols, RawEvent, RawKind, RawStack, RawWait, Rest, Task, Watch,
+    Call, JournalEntry, Mirror, RawContext, RawEvent, RawKind, RawWait, Rest, Task, Watch,
     frames::Frames,
     kernel_stacks::KernelStacks,
+    labels::LabelSets,
     modules::Modules,
     naming::Naming,
     processes::Processes,
+    request_log::RequestLog,
     threads::Threads,
     unwinder::{Scene, Unwinder},
     waits::{self, Measured},
@@ -28,11 +32,21 @@ use crate::{
 /// A waker or a parting stack that nothing has asked for in this long is dropped.
 const PATIENCE_NS: u64 = 30_000_000_000;
 
+const UNKNOWN_WAKER: Waker = Waker {
+    kind: WakerKind::Unknown,
+    thread: None,
+    stack: None,
+    kernel_stack: dawdle_profile::StackId::EMPTY,
+    activity: Activity::None,
+};
+
 pub struct Options {
     pub method: Method,
     pub search: DebugSearch,
     pub watch: Watch,
-    pub kernel_symbols: PendingSymbols,
+    /// A thread-local variable of the target's that has its activity.
+    pub activity_variable: Option<String>,
+    pub kernel_symbols: dawdle_elf::KernelSymbols,
 }
 
 /// Totals so far.
@@ -42,7 +56,15 @@ pub struct Progress {
     pub waits: u64,
     /// Samples and waits whose stack did not reach the root.
     pub cut: u64,
+    pub requests: u64,
+    pub has_found_variable: bool,
     pub file_bytes: u64,
+}
+
+struct Context {
+    stack: UserStack,
+    activity: Activity,
+    labels: StringId,
 }
 
 /// A wait that is in the file before its end.
@@ -61,6 +83,8 @@ pub struct Assembler<W> {
     kernel_stacks: KernelStacks,
     threads: Threads,
     walker_check: WalkerCheck,
+    request_log: RequestLog,
+    label_sets: LabelSets,
     /// By the woken thread: when its wait began and when it was woken, and by whom.
     wakers: FxHashMap<u32, (Range<u64>, Waker)>,
     /// By thread, and exit or else exec: when it entered that call, and with what stack.
@@ -77,12 +101,17 @@ impl<W: Write> Assembler<W> {
         Ok(Assembler {
             writer: Writer::new(out, info)?,
             recording: info.start_ns..u64::MAX,
-            processes: Processes::new(options.watch, Modules::new(options.method, options.search.clone()))?,
+            processes: Processes::new(
+                options.watch,
+                Modules::new(options.method, options.search.clone(), options.activity_variable),
+            )?,
             unwinder: Unwinder::default(),
             frames: Frames::new(Naming::start(options.search)?),
             kernel_stacks: KernelStacks::new(options.kernel_symbols),
             threads: Threads::default(),
             walker_check: WalkerCheck::default(),
+            request_log: RequestLog::default(),
+            label_sets: LabelSets::default(),
             wakers: FxHashMap::default(),
             partings: FxHashMap::default(),
             opened: FxHashMap::default(),
@@ -95,6 +124,31 @@ impl<W: Write> Assembler<W> {
     /// The process, of which `tid` is a live thread, is recorded, and so are the children it has from now on.
     pub fn add_target(&mut self, pid: u32, tid: u32) {
         self.processes.add_target(pid, tid);
+    }
+
+    /// Call it once the first targets have been added.
+    pub fn prepare_targets(&mut self) {
+        self.processes.prepare_all(self.recording.start);
+    }
+
+    /// The journals that have turned up since the last call, each with its process. One may turn up more than once.
+    pub fn take_journals(&mut self) -> Vec<(u32, std::fs::File)> {
+        std::mem::take(&mut self.processes.shared.journals)
+    }
+
+    /// These come in time order with the events and the side-band.
+    pub fn journal_entry(&mut self, entry: JournalEntry) {
+        let Some((process, shared)) = self.processes.target(entry.pid).filter(|_| entry.time < self.recording.end)
+        else {
+            return;
+        };
+        if let Call::Opened { activity_offset, .. } = entry.call
+            && process.variables.add_journal(activity_offset)
+        {
+            process.note_new_variables(shared);
+            self.unwinder.demands.processes.insert(entry.pid);
+        }
+        process.requests.apply(entry, &mut self.request_log, &mut self.writer);
     }
 
     pub fn side_band(&mut self, time: u64, pid: u32, change: SideBand) {
@@ -113,14 +167,18 @@ impl<W: Write> Assembler<W> {
     }
 
     pub fn event(&mut self, raw: RawEvent) {
-        let RawEvent { time, task, image, kernel_stack, stack, kind } = raw;
+        let RawEvent { context: raw, kernel_stack, kind } = raw;
+        let RawContext { time, task, image, .. } = raw;
         match kind {
             RawKind::Sample { level, weight_ns } if self.recording.contains(&time) => {
+                let Context { stack, activity, labels } = self.context(raw, None);
                 let event = Event {
                     thread: self.threads.id(&task, &mut self.writer),
                     time_ns: time,
                     weight_ns,
-                    stack: self.user_stack(stack, &task, image, time, None),
+                    stack,
+                    activity,
+                    labels,
                     kernel_stack: self.kernel_stacks.store_interrupted(&kernel_stack, &mut self.writer),
                     kind: Kind::Cpu(level),
                 };
@@ -131,29 +189,30 @@ impl<W: Write> Assembler<W> {
                 self.close_wait(task.tid, wait.out_time);
                 let Some(mut measured) = waits::ended(&wait, time, period_ns, &self.recording) else { return };
                 measured.wait.waker = self.waker_of(task.tid, &wait);
-                let stack = self.user_stack(stack, &task, image, time, None);
-                let event = self.wait_event(&task, &wait, measured, stack, &kernel_stack);
+                let context = self.context(raw, None);
+                let event = self.wait_event(&task, &wait, measured, context, &kernel_stack);
                 self.progress.waits += 1;
                 self.write(&event);
             }
             RawKind::Waker { woken_tid, out_time } => {
                 let (kernel_stack, context) = self.kernel_stacks.store_waking(&kernel_stack, &mut self.writer);
                 let own_kind =
-                    if matches!(stack.rest, Rest::KernelThread) { WakerKind::Kernel } else { WakerKind::Thread };
-                let is_recorded = !matches!(stack.rest, Rest::KernelThread | Rest::NotWalked);
-                let mut waker = Waker { kind: context.unwrap_or(own_kind), thread: None, stack: None, kernel_stack };
+                    if matches!(raw.stack.rest, Rest::KernelThread) { WakerKind::Kernel } else { WakerKind::Thread };
+                let is_recorded = !matches!(raw.stack.rest, Rest::KernelThread | Rest::NotWalked);
+                let mut waker = Waker { kind: context.unwrap_or(own_kind), kernel_stack, ..UNKNOWN_WAKER };
                 if context.is_none() {
                     waker.thread = Some(self.threads.id(&task, &mut self.writer));
-                    waker.stack = is_recorded.then(|| self.user_stack(stack, &task, image, time, None));
+                    let context = self.context(raw, None);
+                    (waker.stack, waker.activity) = (is_recorded.then_some(context.stack), context.activity);
                 }
                 self.wakers.insert(woken_tid, (out_time..time, waker));
             }
-            RawKind::Parting { is_exiting } if !matches!(stack.rest, Rest::Gone { .. }) => {
-                let stack = self.user_stack(stack, &task, image, time, None);
+            RawKind::Parting { is_exiting } if !matches!(raw.stack.rest, Rest::Gone { .. }) => {
+                let stack = self.context(raw, None).stack;
                 self.partings.insert((task.tid, is_exiting), (time, stack));
             }
             RawKind::Rehearsal => {
-                if let Rest::Unfinished(start) = &stack.rest {
+                if let Rest::Unfinished(start) = &raw.stack.rest {
                     let (process, shared) = self.processes.of_event(&task, image, time);
                     let walk = self.unwinder.rehearse(start, &mut Scene { process, shared, time });
                     self.walker_check.expect(task.tid, time, walk);
@@ -165,12 +224,11 @@ impl<W: Write> Assembler<W> {
 
     /// Reads the stack of a thread that is waiting. It counts only if [`Assembler::open_wait`] follows.
     pub fn read_open_wait(&mut self, raw: RawEvent, memory: &dyn Memory) -> Option<Event> {
-        let RawEvent { time, task, image, kernel_stack, stack, kind: RawKind::OpenWait(wait) } = raw else {
-            return None;
-        };
+        let RawEvent { context: raw, kernel_stack, kind: RawKind::OpenWait(wait) } = raw else { return None };
+        let RawContext { time, task, .. } = raw;
         let measured = waits::open(&wait, time, &self.recording)?;
-        let stack = self.user_stack(stack, &task, image, time, Some(memory));
-        Some(self.wait_event(&task, &wait, measured, stack, &kernel_stack))
+        let context = self.context(raw, Some(memory));
+        Some(self.wait_event(&task, &wait, measured, context, &kernel_stack))
     }
 
     /// The thread was still in the wait that began at `out_time` after its stack had been read.
@@ -197,7 +255,14 @@ impl<W: Write> Assembler<W> {
     pub fn progress(&self) -> Progress {
         let Progress { samples, waits, cut, .. } = self.progress;
         let cut = cut + self.opened.values().filter(|opened| opened.is_cut).count() as u64;
-        Progress { samples, waits: waits + self.opened.len() as u64, cut, file_bytes: self.writer.bytes_written() }
+        Progress {
+            samples,
+            waits: waits + self.opened.len() as u64,
+            cut,
+            requests: self.request_log.done,
+            has_found_variable: self.processes.shared.modules.has_found_variable,
+            file_bytes: self.writer.bytes_written(),
+        }
     }
 
     /// Puts everything up to `time` on disk, with the engine's `counters`, and forgets what is no longer needed.
@@ -212,18 +277,27 @@ impl<W: Write> Assembler<W> {
         mut self,
         counters: impl FnOnce() -> Counters,
         keep_waiting: &mut dyn FnMut() -> bool,
-    ) -> io::Result<Progress> {
+    ) -> io::Result<(Progress, W)> {
         self.sweep(self.recording.end, true);
         self.writer.flush()?;
         self.frames.naming.finish(&mut self.writer, keep_waiting);
         self.checkpoint(self.recording.end, counters());
         self.writer.flush()?;
         let progress = self.progress();
-        self.writer.finish().map(|_| progress)
+        self.writer.finish().map(|out| (progress, out))
     }
 
     fn sweep(&mut self, time: u64, is_final: bool) {
-        self.processes.sweep(is_final, |process, is_last| self.frames.name_late(process, is_last, &mut self.writer));
+        self.processes.sweep(is_final, |process, is_last| {
+            self.frames.name_late(process, is_last, &mut self.writer);
+            if is_last {
+                process.requests.finish(
+                    process.ended_at.unwrap_or(time).min(time),
+                    &mut self.request_log,
+                    &mut self.writer,
+                );
+            }
+        });
         self.processes.shared.modules.all().for_each(|module| Frames::note_problem(module, &mut self.writer));
         self.processes.shared.modules.sweep();
         self.threads.sweep();
@@ -239,6 +313,8 @@ impl<W: Write> Assembler<W> {
         for (source, count) in Source::ALL.into_iter().zip(self.unwinder.frames_found) {
             counters.set(format!("{}{}", counter::FRAMES, source.word()), count);
         }
+        self.request_log.flush(&mut counters, &mut self.writer);
+        counters.set(format!("{}labels", counter::LOST), self.label_sets.dropped);
         self.walker_check.count(&mut counters);
         self.writer.checkpoint(time, &counters);
     }
@@ -260,10 +336,9 @@ impl<W: Write> Assembler<W> {
     /// A wait that was kept only for the time it spent queued was too short, when it was ended, to note by whom.
     fn waker_of(&mut self, tid: u32, wait: &RawWait) -> Option<Waker> {
         let noted = self.wakers.remove(&tid).filter(|(times, _)| times.start == wait.out_time);
-        let unknown = Waker { kind: WakerKind::Unknown, thread: None, stack: None, kernel_stack: Default::default() };
         let was_woken = wait.state != dawdle_profile::State::Preempted
             && wait.wake_time.is_none_or(|time| time <= self.recording.end);
-        was_woken.then(|| noted.map_or(unknown, |(_, waker)| waker))
+        was_woken.then(|| noted.map_or(UNKNOWN_WAKER, |(_, waker)| waker))
     }
 
     fn wait_event(
@@ -271,40 +346,43 @@ impl<W: Write> Assembler<W> {
         task: &Task,
         raw: &RawWait,
         measured: Measured,
-        stack: UserStack,
+        Context { stack, activity, labels }: Context,
         kernel_stack: &[u64],
     ) -> Event {
         let Measured { time_ns, weight_ns, mut wait } = measured;
-        wait.preempted_by = raw.preemptor.map(|preemptor| self.threads.id(&preemptor, &mut self.writer));
+        wait.queued_behind = raw.cpu_holder.map(|holder| self.threads.id(&holder, &mut self.writer));
         let thread = self.threads.id(task, &mut self.writer);
         let kernel_stack = self.kernel_stacks.store_hooked(kernel_stack, &mut self.writer);
-        Event { thread, time_ns, weight_ns, stack, kernel_stack, kind: Kind::Wait(Box::new(wait)) }
+        Event { thread, time_ns, weight_ns, stack, kernel_stack, activity, labels, kind: Kind::Wait(Box::new(wait)) }
     }
 
-    fn user_stack(
-        &mut self,
-        raw: RawStack,
-        task: &Task,
-        image: u64,
-        time: u64,
-        live: Option<&dyn Memory>,
-    ) -> UserStack {
-        match raw.rest {
+    /// What the thread was working for, and where it was.
+    fn context(&mut self, raw: RawContext, live: Option<&dyn Memory>) -> Context {
+        let RawContext { time, task, image, stack: raw_stack, activity, labels } = raw;
+        let without_activity = |stack| Context { stack, activity: Activity::None, labels: StringId::default() };
+        match raw_stack.rest {
             // All of such a thread's frames are in its kernel stack.
-            Rest::KernelThread => UserStack::empty(End::Root),
-            Rest::Unsupported => UserStack::empty(End::Unsupported),
-            Rest::NotWalked => UserStack::empty(End::Unknown),
+            Rest::KernelThread => without_activity(UserStack::empty(End::Root)),
+            Rest::Unsupported => without_activity(UserStack::empty(End::Unsupported)),
+            Rest::NotWalked => without_activity(UserStack::empty(End::Unknown)),
             Rest::Gone { is_exiting } => {
                 let parting = self.partings.get(&(task.tid, is_exiting)).map(|&(_, stack)| stack);
                 *if parting.is_some() { &mut self.stitched } else { &mut self.orphaned } += 1;
-                parting.unwrap_or(UserStack::empty(End::StackGone))
+                without_activity(parting.unwrap_or(UserStack::empty(End::StackGone)))
             }
             Rest::Stopped(_) | Rest::Unfinished(_) => {
-                self.walker_check.compare(task.tid, time, &raw);
-                let (process, shared) = self.processes.of_event(task, image, time);
+                self.walker_check.compare(task.tid, time, &raw_stack);
+                let (process, shared) = self.processes.of_event(&task, image, time);
+                let is_outdated = raw_stack.version < process.variables.since;
+                if is_outdated {
+                    self.unwinder.demands.processes.insert(task.pid);
+                }
+                let activity = process.activity(task.tid, activity, is_outdated);
+                let pairs = labels.map(|labels| process.otel_keys.pairs(labels, task.tid, time)).unwrap_or_default();
                 let mut scene = Scene { process, shared, time };
-                let stack = self.unwinder.finish(raw, &mut scene, live);
-                self.frames.store(&stack, &mut scene, &mut self.writer)
+                let stack = self.unwinder.finish(raw_stack, &mut scene, live);
+                let stack = self.frames.store(&stack, &mut scene, &mut self.writer);
+                Context { stack, activity, labels: self.label_sets.store(pairs, &mut self.writer) }
             }
         }
     }

@@ -1,9 +1,6 @@
 //! Kernel stacks: storing them, and reading from one in what context a wake-up happened.
 
-use std::{
-    io::{self, Write},
-    thread::JoinHandle,
-};
+use std::io::Write;
 
 use dawdle_elf::KernelSymbols;
 use dawdle_profile::{FrameId, ModuleId, ModuleKind, ModuleNotes, StackId, StringId, WakerKind, Writer};
@@ -72,22 +69,8 @@ fn context(marks: impl Iterator<Item = Mark>) -> Option<WakerKind> {
     None
 }
 
-/// The kernel's symbols, which take a while to read.
-pub struct PendingSymbols(Option<JoinHandle<KernelSymbols>>);
-
-impl PendingSymbols {
-    pub fn start() -> io::Result<PendingSymbols> {
-        std::thread::Builder::new()
-            .name("dawdle-kallsyms".into())
-            .spawn(KernelSymbols::read)
-            .map(Some)
-            .map(PendingSymbols)
-    }
-}
-
 /// A frame stands for a whole function and has no address, so a profile does not give away where the kernel is.
 pub(crate) struct KernelStacks {
-    pending: PendingSymbols,
     symbols: KernelSymbols,
     module: Option<ModuleId>,
     by_address: FxHashMap<u64, (FrameId, Mark)>,
@@ -96,9 +79,9 @@ pub(crate) struct KernelStacks {
 }
 
 impl KernelStacks {
-    pub fn new(pending: PendingSymbols) -> KernelStacks {
-        let (symbols, by_address, by_name) = Default::default();
-        KernelStacks { pending, symbols, module: None, by_address, by_name, frames: Vec::new() }
+    pub fn new(symbols: KernelSymbols) -> KernelStacks {
+        let (by_address, by_name) = Default::default();
+        KernelStacks { symbols, module: None, by_address, by_name, frames: Vec::new() }
     }
 
     /// The stack of a tick, whose first address is the interrupted instruction.
@@ -139,9 +122,6 @@ impl KernelStacks {
     }
 
     fn add(&mut self, address: u64, writer: &mut Writer<impl Write>) -> (FrameId, Mark) {
-        if let Some(reader) = self.pending.0.take() {
-            self.symbols = reader.join().unwrap_or_default();
-        }
         let module = *self.module.get_or_insert_with(|| {
             let module = writer.module(ModuleKind::Kernel, "[kernel]", &[]);
             let hidden = "/proc/kallsyms hides its addresses (that takes CAP_SYSLOG, and kernel.kptr_restrict below 2), \

@@ -4,11 +4,13 @@
 //! [`Mirror`], and is given in return the tables that its unfinished walks were missing.
 #![forbid(unsafe_code)]
 
+mod activities;
 mod address_space;
 mod assembler;
 mod frames;
 mod jit;
 mod kernel_stacks;
+mod labels;
 mod mirror;
 mod modules;
 mod naming;
@@ -16,14 +18,18 @@ mod processes;
 pub mod procfs;
 mod raw;
 mod rename;
+mod request_log;
+mod requests;
 mod threads;
 mod unwinder;
 mod waits;
 mod walker_check;
 
+pub use activities::{Holds, Variable};
 pub use assembler::{Assembler, Options, Progress};
-pub use kernel_stacks::PendingSymbols;
 pub use mirror::{Mirror, MirroredCode, MirroredMapping};
 pub use processes::Watch;
-pub use raw::{RawEvent, RawKind, RawStack, RawWait, Rest, StackCopy, Task, Unfinished};
+pub use raw::{
+    Call, JournalEntry, RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, Rest, StackCopy, Task, Unfinished,
+};
 pub use rename::{Renamed, name_again};

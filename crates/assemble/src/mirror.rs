@@ -10,6 +10,7 @@ use dawdle_unwind::{Entry, Place, Row, RuleId, Rules};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
+    Variable,
     modules::{Contents, Module, Modules},
     processes::{Process, Processes, Shared},
 };
@@ -30,7 +31,7 @@ pub trait Mirror {
     /// The rule for a place whose row says [`RuleId::UNCOVERED`]; without a place, for every other such return address.
     fn spot(&mut self, module: u32, place: Option<Place>, rule: RuleId);
     /// `mappings` are sorted.
-    fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping]);
+    fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping], variables: &[Variable]);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +101,7 @@ impl Demands {
                     image,
                     process.space.version,
                     &mappings(process, shared, last_resort, M::MAX_MAPPINGS),
+                    &process.variables.located(),
                 );
             }
         }

@@ -10,13 +10,16 @@ use std::{
     sync::Arc,
 };
 
-use dawdle_elf::{DebugSearch, ElfFile, Origin, Root, open_regular};
+use dawdle_elf::{DebugSearch, ElfFile, Origin, Root, TlsAccess, open_regular};
 use dawdle_perf::{FileId, Mapping};
 use dawdle_profile::ModuleId;
 use dawdle_unwind::{Method, Table};
 use rustc_hash::FxHashMap;
 
-use crate::procfs;
+use crate::{
+    activities::{Holds, variables_in},
+    procfs,
+};
 
 /// A module that no process has mapped for this many sweeps is closed.
 const IDLE_SWEEPS: u32 = 10;
@@ -34,6 +37,7 @@ pub(crate) struct Module {
     pub stored_as: Cell<Option<ModuleId>>,
     pub has_reported_problem: Cell<bool>,
     table: OnceCell<RefCell<Table>>,
+    variables: OnceCell<Vec<(Holds, TlsAccess)>>,
     idle_sweeps: Cell<u32>,
 }
 
@@ -54,6 +58,9 @@ pub(crate) struct Whereabouts<'a> {
 pub(crate) struct Modules {
     pub method: Method,
     search: DebugSearch,
+    /// A thread-local variable that has the activity.
+    activity_variable: Option<String>,
+    pub has_found_variable: bool,
     by_file: FxHashMap<FileId, Rc<Module>>,
     last_number: u32,
 }
@@ -68,8 +75,15 @@ impl Module {
 }
 
 impl Modules {
-    pub fn new(method: Method, search: DebugSearch) -> Modules {
-        Modules { method, search, by_file: FxHashMap::default(), last_number: 0 }
+    pub fn new(method: Method, search: DebugSearch, activity_variable: Option<String>) -> Modules {
+        Modules {
+            method,
+            search,
+            activity_variable,
+            has_found_variable: false,
+            by_file: FxHashMap::default(),
+            last_number: 0,
+        }
     }
 
     pub fn table<'a>(&self, module: &'a Module) -> Option<RefMut<'a, Table>> {
@@ -79,6 +93,14 @@ impl Modules {
             RefCell::new(Table::new(file.unwind_sections(debug.as_ref()), self.method))
         });
         Some(table.borrow_mut())
+    }
+
+    pub fn variables<'a>(&mut self, module: &'a Module) -> &'a [(Holds, TlsAccess)] {
+        let named = self.activity_variable.as_deref();
+        let found =
+            module.variables.get_or_init(|| module.file.iter().flat_map(|file| variables_in(file, named)).collect());
+        self.has_found_variable |= found.iter().any(|(holds, _)| matches!(holds, Holds::Id64 | Holds::Id32));
+        found
     }
 
     pub fn contents(&mut self, mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> Contents {
@@ -107,7 +129,7 @@ impl Modules {
     }
 
     fn module(&mut self, mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> Option<Rc<Module>> {
-        if is_anonymous(mapping) {
+        if is_anonymous(mapping) || is_journal(mapping) {
             return None;
         }
         // An open file keeps its inode number from being used again, so the same number means the same file.
@@ -136,11 +158,17 @@ impl Modules {
             stored_as: Cell::new(None),
             has_reported_problem: Cell::new(false),
             table: OnceCell::new(),
+            variables: OnceCell::new(),
             idle_sweeps: Cell::new(0),
         });
         self.by_file.insert(mapping.file, module.clone());
         Some(module)
     }
+}
+
+pub(crate) fn is_journal(mapping: &Mapping) -> bool {
+    without_deleted_mark(&mapping.path).to_str().and_then(|path| path.strip_prefix("/memfd:"))
+        == Some(dawdle::journal::NAME)
 }
 
 pub(crate) fn is_anonymous(mapping: &Mapping) -> bool {

@@ -1,6 +1,7 @@
 //! The processes being recorded, followed through fork, exec and exit.
 
 use std::{
+    fs::File,
     io,
     rc::Rc,
     sync::{Arc, Weak},
@@ -8,18 +9,24 @@ use std::{
 
 use dawdle_elf::Root;
 use dawdle_perf::{Mapping, SideBand};
+use dawdle_profile::Activity;
 use rustc_hash::FxHashMap;
 
 use crate::{
     Task,
+    activities::Variables,
     address_space::{AddressSpace, Source},
     jit::JitNames,
-    modules::{Modules, Whereabouts},
+    labels::OtelKeys,
+    modules::{Modules, Whereabouts, is_journal, open_mapped},
     procfs,
+    requests::Requests,
 };
 
 /// An address in no known mapping has `/proc` read again at most this often.
 const RELOAD_INTERVAL_NS: u64 = 1_000_000_000;
+
+const MAX_PREPARED_AT_ONCE: usize = 64;
 
 /// Whose side-band is followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +56,13 @@ pub(crate) struct Process {
     pub image: Option<u64>,
     pub root: Arc<Root>,
     pub jit: JitNames,
+    pub variables: Variables,
+    pub otel_keys: OtelKeys,
+    pub requests: Requests,
+    /// When it was last heard of, once its first thread has exited or it has been replaced.
+    pub ended_at: Option<u64>,
+    /// Its mappings have all been looked through for variables and journals.
+    is_surveyed: bool,
     is_target: bool,
     /// Every mapping is known.
     is_loaded: bool,
@@ -59,6 +73,8 @@ pub(crate) struct Process {
 /// What every process needs when it changes.
 pub(crate) struct Shared {
     pub modules: Modules,
+    /// The journals that have turned up, each with its process.
+    pub journals: Vec<(u32, File)>,
     last_version: u32,
     own_root: Arc<Root>,
     roots: FxHashMap<(u64, u64), Weak<Root>>,
@@ -84,7 +100,7 @@ impl Shared {
 
 impl Process {
     fn new(pid: u32, root: Arc<Root>, is_target: bool) -> Process {
-        let (space, jit) = Default::default();
+        let (space, jit, variables, otel_keys, requests) = Default::default();
         Process {
             pid,
             tid: pid,
@@ -92,6 +108,11 @@ impl Process {
             image: None,
             root,
             jit,
+            variables,
+            otel_keys,
+            requests,
+            ended_at: None,
+            is_surveyed: false,
             is_target,
             is_loaded: false,
             loaded_at: 0,
@@ -110,12 +131,57 @@ impl Process {
         }
     }
 
+    /// Where the engine could not read the activity, or did not yet know where to, the journal may tell.
+    pub fn activity(&mut self, tid: u32, read: Activity, is_outdated: bool) -> Activity {
+        let is_doubtful =
+            read == Activity::Unknown || read == Activity::None && (is_outdated || self.variables.has_unlocated());
+        let activity = match self.requests.activity_of(tid) {
+            _ if !is_doubtful => read,
+            Activity::None if self.variables.has_foreign_activity() => Activity::Unknown,
+            journalled => journalled,
+        };
+        self.requests.mention(activity);
+        activity
+    }
+
+    /// An engine that has not been told of this takes events for which it cannot vouch.
+    pub fn note_new_variables(&mut self, shared: &mut Shared) {
+        shared.last_version += 1;
+        (self.space.version, self.variables.since) = (shared.last_version, shared.last_version);
+    }
+
+    /// Brings what is known of a target up to date.
+    fn prepare(&mut self, time: u64, shared: &mut Shared) {
+        if !self.is_loaded {
+            self.load(time, shared);
+        }
+        if !std::mem::replace(&mut self.is_surveyed, true) {
+            let sources: Vec<Rc<Source>> = self.space.pieces().map(|(_, piece)| piece.source.clone()).collect();
+            sources.iter().for_each(|source| self.survey(source, shared));
+        }
+        if self.variables.locate(time, self.tid, &self.space) {
+            self.note_new_variables(shared);
+        }
+    }
+
+    /// Opens the mapping's file, while it and the process are still there.
+    fn survey(&mut self, source: &Rc<Source>, shared: &mut Shared) {
+        let whereabouts = Whereabouts { tid: self.tid, root: &self.root };
+        if is_journal(&source.mapping) {
+            self.requests.expect_journal();
+            shared.journals.extend(open_mapped(&source.mapping, &whereabouts).map(|file| (self.pid, file)));
+        }
+        if self.variables.notice(source, &self.space, &mut shared.modules, &whereabouts) {
+            self.note_new_variables(shared);
+        }
+    }
+
     fn load(&mut self, time: u64, shared: &mut Shared) {
         self.refresh_root(shared);
         for mapping in procfs::code_mappings(self.tid) {
             self.map(mapping, shared);
         }
-        (self.is_loaded, self.loaded_at) = (true, time);
+        (self.is_loaded, self.loaded_at, self.is_surveyed) = (true, time, false);
     }
 
     fn refresh_root(&mut self, shared: &mut Shared) {
@@ -133,13 +199,30 @@ impl Process {
 
 impl Processes {
     pub fn new(watch: Watch, modules: Modules) -> io::Result<Processes> {
-        let shared = Shared { modules, last_version: 0, own_root: Arc::new(Root::own()?), roots: FxHashMap::default() };
+        let shared = Shared {
+            modules,
+            journals: Vec::new(),
+            last_version: 0,
+            own_root: Arc::new(Root::own()?),
+            roots: FxHashMap::default(),
+        };
         Ok(Processes { shared, watch, by_pid: FxHashMap::default(), retired: Vec::new() })
     }
 
     pub fn add_target(&mut self, pid: u32, tid: u32) {
         let process = self.by_pid.entry(pid).or_insert_with(|| Process::new(pid, self.shared.own_root.clone(), true));
         (process.is_target, process.tid) = (true, tid);
+    }
+
+    /// Without waiting for their first events, so that their journals are read from the start.
+    pub fn prepare_all(&mut self, time: u64) {
+        if self.by_pid.len() <= MAX_PREPARED_AT_ONCE {
+            self.by_pid.values_mut().for_each(|process| process.prepare(time, &mut self.shared));
+        }
+    }
+
+    pub fn target(&mut self, pid: u32) -> Option<(&mut Process, &mut Shared)> {
+        self.get(pid).filter(|(process, _)| process.is_target)
     }
 
     /// The process of an event, with its mappings.
@@ -151,9 +234,8 @@ impl Processes {
         let process =
             self.by_pid.entry(task.pid).or_insert_with(|| Process::new(task.pid, self.shared.own_root.clone(), true));
         (process.is_target, process.tid, process.image) = (true, task.tid, Some(image));
-        if !process.is_loaded {
-            process.load(time, &mut self.shared);
-        }
+        process.ended_at = process.ended_at.map(|_| time);
+        process.prepare(time, &mut self.shared);
         (process, &mut self.shared)
     }
 
@@ -177,12 +259,11 @@ impl Processes {
         match change {
             SideBand::Mapped(mapping) => {
                 let Some(source) = process.map(mapping, shared).filter(|_| process.is_target) else { return false };
-                // Now, while the process and the file are still there.
-                source.contents(&mut shared.modules, &process.whereabouts());
+                process.survey(&source, shared);
                 return process.image.is_some();
             }
             SideBand::LeaderExited => {
-                process.life = Life::MayHaveEnded;
+                (process.life, process.ended_at) = (Life::MayHaveEnded, Some(time));
                 return false;
             }
             SideBand::ForkedFrom(_) => {
@@ -190,14 +271,17 @@ impl Processes {
                     process.load(time, shared);
                 }
                 (successor.space, successor.is_loaded) = (process.space.clone(), process.is_loaded);
+                (successor.variables, successor.is_surveyed) = (process.variables.clone(), process.is_surveyed);
                 successor.jit = process.jit.for_child(process.pid, &process.root);
             }
             SideBand::Execed => {
+                process.ended_at = Some(time);
                 successor.is_loaded = true;
                 successor.refresh_root(shared);
             }
         }
-        self.retired.extend(self.by_pid.insert(pid, successor).filter(|old| old.jit.has_unnamed()));
+        self.retired
+            .extend(self.by_pid.insert(pid, successor).filter(|old| old.jit.has_unnamed() || old.requests.has_open()));
         false
     }
 

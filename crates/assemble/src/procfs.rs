@@ -28,6 +28,14 @@ fn parse_code_mapping(line: &[u8]) -> Option<Mapping> {
     Some(Mapping { start: hex(start)?, end: hex(end)?, offset, file, path })
 }
 
+/// The start of the first mapping whose name starts with one of `prefixes`.
+pub(crate) fn mapping_named(tid: u32, prefixes: &[&str]) -> Option<u64> {
+    let mut lines = BufReader::new(File::open(format!("/proc/{tid}/maps")).ok()?).split(b'\n').map_while(Result::ok);
+    let is_meant = |name: &[u8]| prefixes.iter().any(|prefix| name.trim_ascii_start().starts_with(prefix.as_bytes()));
+    let line = lines.find(|line| line.splitn(6, |&byte| byte == b' ').nth(5).is_some_and(is_meant))?;
+    u64::from_str_radix(str::from_utf8(line.split(|&byte| byte == b'-').next()?).ok()?, 16).ok()
+}
+
 /// The vDSO, which is the same in every 64-bit process.
 pub(crate) fn own_vdso() -> Option<Vec<u8>> {
     let mapping = code_mappings(std::process::id()).into_iter().find(|mapping| mapping.path.as_os_str() == "[vdso]")?;
@@ -62,7 +70,7 @@ pub(crate) fn started(pid: u32) -> Option<SystemTime> {
     SystemTime::now().checked_sub(up.saturating_sub(since_boot))
 }
 
-pub(crate) fn exists(pid: u32) -> bool {
+pub fn exists(pid: u32) -> bool {
     fs::exists(format!("/proc/{pid}")).unwrap_or(false)
 }
 

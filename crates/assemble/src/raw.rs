@@ -1,6 +1,6 @@
 //! Events as an engine delivers them.
 
-use dawdle_profile::{Level, State};
+use dawdle_profile::{Activity, Level, State};
 use dawdle_unwind::{Cursor, Frame, Memory, Stop};
 
 /// A thread, with ids as the recorder's PID namespace sees them: 0 where it cannot.
@@ -13,15 +13,55 @@ pub struct Task {
 }
 
 pub struct RawEvent {
-    /// When the stacks were taken.
+    pub context: RawContext,
+    /// Innermost first.
+    pub kernel_stack: Vec<u64>,
+    pub kind: RawKind,
+}
+
+/// A thread at one moment.
+pub struct RawContext {
     pub time: u64,
     pub task: Task,
     /// Differs between processes that have had the same pid, and before and after an exec.
     pub image: u64,
-    /// Innermost first.
-    pub kernel_stack: Vec<u64>,
     pub stack: RawStack,
-    pub kind: RawKind,
+    /// As read with the stack, through the variables that were mirrored with its version of the mappings.
+    pub activity: Activity,
+    pub labels: Option<RawLabels>,
+}
+
+pub enum RawLabels {
+    Pairs(Vec<(String, String)>),
+    /// As they are in a thread context.
+    OtelAttributes(Vec<u8>),
+}
+
+/// What a thread has told the library.
+pub struct JournalEntry {
+    pub time: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub call: Call,
+}
+
+pub enum Call {
+    /// The process has a journal. The activity is at this offset from each thread's pointer.
+    Opened {
+        activity_offset: i32,
+        is_read: bool,
+    },
+    Activity(u64),
+    Begin {
+        id: u64,
+        name: std::rc::Rc<str>,
+    },
+    End(u64),
+    Wake(u64),
+    /// What the thread said from now until then is lost.
+    Gap {
+        until: u64,
+    },
 }
 
 pub enum RawKind {
@@ -54,7 +94,7 @@ pub struct RawWait {
     pub state: State,
     pub out_time: u64,
     pub wake_time: Option<u64>,
-    pub preemptor: Option<Task>,
+    pub cpu_holder: Option<Task>,
 }
 
 /// A user stack as far as the engine walked it.

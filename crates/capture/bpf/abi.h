@@ -66,10 +66,24 @@ struct mapping {
     u32 seal;
 };
 
+enum { MAX_SOURCES = 4, LABEL_BYTES = 768 };
+enum source_kind { NO_SOURCE, WORD, HALF_WORD, OTEL_CONTEXT, GO_MAP, GO_SLICE };
+
+// A thread-local variable that has the activity, or leads to it or to labels.
+struct source {
+    u8 kind;
+    u8 dtv_entry_bytes; // 0 if `offset` counts from the thread pointer, and not from the module's block
+    u16 module;
+    s32 offset;
+    u16 current_g_in_m, labels_in_g;
+    u32 unused;
+};
+
 struct process {
     u32 version, count;
     u64 image;
     struct mapping mappings[MAX_MAPPINGS];
+    struct source sources[MAX_SOURCES];
 };
 
 // To the recorder.
@@ -93,13 +107,23 @@ enum stop {
 };
 enum { SOURCE_REGISTERS = 0, FIRST_GUESSED_SOURCE = 6 };
 
+enum activity { NOT_READ, NO_ACTIVITY, ACTIVITY_ID, ACTIVITY_TRACE };
+enum labels { NO_LABELS, OTEL_ATTRIBUTES, GO_LABELS };
+
+// The lengths are those before cutting.
+struct go_label {
+    u8 key_length, value_length;
+    char key[30], value[64];
+};
+
 // As the recorder's PID namespace sees them, or 0.
 struct names {
     u32 pid, tid;
     u64 process[2], thread[2];
 };
 
-// Then the kernel's frames and the user's, innermost first. A user frame has its source in the top byte.
+// Then the kernel's frames and the user's, innermost first. A user frame has its source in the top byte. Then the
+// cursor of an unfinished walk, and then the labels.
 struct event {
     u8 kind, level_or_state, stop, is_exiting;
     u16 kernel_depth, user_depth;
@@ -109,7 +133,11 @@ struct event {
     u32 version; // of the mappings that the walk used
     u32 copy;    // which pages are this event's
     u64 out_time, wake_time;
-    struct names other; // who preempted a waiting thread, or whom a waker woke
+    struct names other; // who kept a waiting thread from its CPU, or whom a waker woke
+    u64 activity[2];
+    u8 activity_kind, label_kind;
+    u16 label_bytes;
+    u32 unused;
 };
 
 struct cursor {
@@ -131,4 +159,4 @@ struct totals {
 };
 
 _Static_assert(sizeof(struct settings) == 32 && sizeof(struct request) == 24 && sizeof(struct rule) == 44, "");
-_Static_assert(sizeof(struct process) == 4112 && sizeof(struct event) == 128 && sizeof(struct cursor) == 152, "");
+_Static_assert(sizeof(struct process) == 4176 && sizeof(struct event) == 152 && sizeof(struct cursor) == 152, "");

@@ -11,6 +11,8 @@ enum { SAVED_COUNT = 6, RED_ZONE = 128, PAGE_BYTES = 4096, ADDRESS_BITS = 56 };
 // Where a signal trampoline's stack holds each register.
 #define SIGNAL_SLOTS {144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96}
 enum { SIGNAL_PC_SLOT = 168 };
+// From the thread pointer, of the vector that has each library's thread-local block.
+enum { DTV_OFFSET = 8 };
 
 // The kernel's pt_regs, which is ABI.
 struct entry_registers {

@@ -48,7 +48,7 @@ INLINE enum state state_of(struct task_struct *task, u32 state) {
 INLINE void begin_wait(struct thread *thread, u64 time, enum state state) {
     thread->random = thread->random * 1664525 + 1013904223;
     thread->threshold = 1 + (thread->random * settings.period >> 32);
-    thread->state = state, thread->wake_time = 0, thread->preemptor.tid = 0;
+    thread->state = state, thread->wake_time = 0, thread->cpu_holder.tid = 0;
     thread->out_time = time;
 }
 
@@ -73,11 +73,14 @@ int switched(u64 *arguments) {
     if (leaving && !(state & TASK_DEAD)) {
         begin_wait(leaving, time, state_of(previous, state));
         if (!state)
-            name(&leaving->preemptor, next);
+            name(&leaving->cpu_holder, next);
     }
     if (arriving && arriving->out_time) {
-        if (time - arriving->out_time >= arriving->threshold)
+        if (time - arriving->out_time >= arriving->threshold) {
             resuming->in_time = time, resuming->out_time = arriving->out_time;
+            if (arriving->state != PREEMPTED)
+                name(&arriving->cpu_holder, previous);
+        }
         arriving->out_time = 0;
     }
     // This covers the part of this hook after the clock was read; the other two hooks cost about as much each.
@@ -90,8 +93,8 @@ INLINE void describe_wait(struct scratch *s, struct task_struct *task, struct th
     // The cgroup freezer parks a thread in an ordinary sleep.
     s->event.level_or_state = thread->state == SLEEP && READ_BITS(task, frozen) ? STOPPED : thread->state;
     s->event.out_time = out_time, s->event.wake_time = thread->wake_time;
-    if (thread->preemptor.tid)
-        s->event.other = thread->preemptor;
+    if (thread->cpu_holder.tid)
+        s->event.other = thread->cpu_holder;
 }
 
 INLINE int send_kept_wait(void *context) {

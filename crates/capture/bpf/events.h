@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Putting an event together and sending it.
 #pragma once
+#include "activity.h"
 #include "copy.h"
 #include "threads.h"
 #include "walk.h"
@@ -52,7 +53,7 @@ INLINE int begin_walk(struct scratch *s, struct task_struct *task, struct thread
 }
 
 INLINE u64 event_bytes(struct scratch *s) {
-    u64 bytes = sizeof(struct event) + 8 * (s->event.kernel_depth + s->event.user_depth);
+    u64 bytes = sizeof(struct event) + 8 * (s->event.kernel_depth + s->event.user_depth) + s->event.label_bytes;
     bytes += s->event.stop == UNFINISHED ? sizeof(struct cursor) : 0;
     PIN(bytes);
     return bytes <= sizeof s->event + sizeof s->words ? bytes : sizeof s->event;
@@ -72,6 +73,9 @@ INLINE void add_user_stack(void *context, struct scratch *s, enum slot slot, str
     walk(s);
     if (s->event.stop == UNFINISHED)
         hand_over(context, s, task, slot);
+    read_activity(s, thread_pointer(task));
+    if (s->event.label_bytes)
+        append_labels(s, event_bytes(s) - sizeof s->event - s->event.label_bytes);
 }
 
 // `began` is when the program started on this event.

@@ -29,7 +29,8 @@ struct cached_rule {
 
 struct scratch {
     struct event event;
-    u64 words[MAX_WORDS + sizeof(struct cursor) / 8];
+    u64 words[MAX_WORDS + (sizeof(struct cursor) + LABEL_BYTES) / 8];
+    u64 labels[LABEL_BYTES / 8];
 
     u64 pc, sp, cfa;
     u32 interrupted, found_by;

@@ -18,7 +18,7 @@ struct thread {
     u64 exec_count;
     struct css_set *cgroups; // those that is_in_cgroup was worked out for
     u64 first_pc, first_sp;  // of a thread that began on a stack of its own
-    struct names preemptor;
+    struct names cpu_holder;
 };
 
 struct {

@@ -2,9 +2,11 @@
 
 mod bpf;
 mod error;
+mod journal;
 mod live_memory;
 mod preflight;
 mod recorder;
+mod spool;
 
 use std::path::PathBuf;
 
@@ -34,6 +36,8 @@ pub struct Settings {
     pub frequency_hz: u32,
     pub records_waits: bool,
     pub method: Method,
+    /// A thread-local variable of the target's that has its activity.
+    pub activity_variable: Option<String>,
     pub search: DebugSearch,
     /// Repeat every walk in the recorder, and count those that differ.
     pub checks_walker: bool,

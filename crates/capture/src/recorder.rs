@@ -1,12 +1,13 @@
 //! The capture loop. It only routes: the engine has the events, and the assembler what becomes of them.
 
 use std::{
-    io::Write,
+    fs::File,
     os::fd::BorrowedFd,
     time::{Duration, SystemTime},
 };
 
-use dawdle_assemble::{Assembler, Options, PendingSymbols, Progress, RawKind, Watch, procfs};
+use dawdle_assemble::{Assembler, Options, Progress, RawKind, Watch, procfs};
+use dawdle_elf::KernelSymbols;
 use dawdle_perf::now;
 use dawdle_profile::{Counters, Info, counter};
 use rustc_hash::FxHashMap;
@@ -18,8 +19,10 @@ use rustix::{
 use crate::{
     Error, Settings, Target,
     bpf::{Arrival, Engine},
+    journal::Journals,
     live_memory::LiveMemory,
     preflight,
+    spool::Spool,
 };
 
 const NICENESS: i32 = -15;
@@ -30,6 +33,8 @@ const OPEN_WAIT_AGE_NS: u64 = 200 * MS;
 /// Rounds are this far apart at the least, however often the rings wake the recorder.
 const SHORTEST_ROUND_NS: u64 = MS / 2;
 const LONGEST_ROUND_NS: u64 = 100 * MS;
+/// A journal cannot wake the recorder.
+const JOURNAL_ROUND_NS: u64 = 4 * MS;
 
 /// How a recording is going, or went.
 #[derive(Clone, Copy, Debug)]
@@ -39,9 +44,10 @@ pub struct Status {
     pub lost: u64,
 }
 
-pub struct Recorder<W> {
+pub struct Recorder {
     engine: Engine,
-    assembler: Assembler<W>,
+    assembler: Assembler<Spool>,
+    journals: Journals,
     records_waits: bool,
     start_ns: u64,
     startup_cost_ns: u64,
@@ -53,12 +59,14 @@ pub struct Recorder<W> {
     lost: u64,
 }
 
-impl<W: Write> Recorder<W> {
+impl Recorder {
     /// When this returns, the recording is live.
-    pub fn start(settings: Settings, out: W) -> Result<Self, Error> {
+    pub fn start(settings: Settings, out: File) -> Result<Self, Error> {
         preflight::check(&settings)?;
-        let kernel_symbols = PendingSymbols::start().map_err(Error::kernel("start a thread"))?;
+        let kernel_symbols =
+            std::thread::Builder::new().spawn(KernelSymbols::read).map_err(Error::kernel("start a thread"))?;
         let (engine, targets) = Engine::start(&settings)?;
+        let kernel_symbols = kernel_symbols.join().unwrap_or_default();
         let info = Info {
             engine: "bpf".into(),
             target: settings.description,
@@ -74,15 +82,25 @@ impl<W: Write> Recorder<W> {
             Target::Cgroup(_) => Watch::Candidates,
             Target::Everything => Watch::Everyone,
         };
-        let options = Options { method: settings.method, search: settings.search, watch, kernel_symbols };
-        let mut assembler = Assembler::new(out, &info, options).map_err(Error::Write)?;
+        let options = Options {
+            method: settings.method,
+            search: settings.search,
+            watch,
+            activity_variable: settings.activity_variable,
+            kernel_symbols,
+        };
+        let mut assembler = Assembler::new(Spool::new(out), &info, options).map_err(Error::Write)?;
         targets.iter().for_each(|task| assembler.add_target(task.pid, task.tid));
+        assembler.prepare_targets();
+        let mut journals = Journals::new(info.start_ns, settings.target == Target::Children);
+        journals.adopt(assembler.take_journals());
         if settings.target == Target::Children {
             assembler.add_target(std::process::id(), std::process::id());
         }
         Ok(Recorder {
             engine,
             assembler,
+            journals,
             records_waits: info.has_waits,
             start_ns: info.start_ns,
             startup_cost_ns: own_cpu_ns(),
@@ -94,6 +112,11 @@ impl<W: Write> Recorder<W> {
         })
     }
 
+    /// A variable to give a launched command, with which even its briefest processes can hand over their journals.
+    pub fn environment(&self) -> Option<(&'static str, &str)> {
+        self.journals.environment()
+    }
+
     /// Lets this thread go ahead of busy targets, if it may. It needs little time, but until it has filled the tables
     /// every event costs a copy of the stack. Call it after launching a command, which would inherit the priority.
     pub fn take_priority(&self) {
@@ -102,7 +125,8 @@ impl<W: Write> Recorder<W> {
 
     /// Records for up to `limit`, or until one of `also` is readable; a tenth of a second at the most.
     pub fn run_for(&mut self, limit: Duration, also: &[BorrowedFd<'_>]) -> Result<(), Error> {
-        let longest = if self.has_backlog { SHORTEST_ROUND_NS } else { LONGEST_ROUND_NS };
+        let unhurried = if self.journals.is_empty() { LONGEST_ROUND_NS } else { JOURNAL_ROUND_NS };
+        let longest = if self.has_backlog { SHORTEST_ROUND_NS } else { unhurried };
         let timeout = Duration::from_nanos(longest.min(self.next_flush.saturating_sub(now()))).min(limit);
         let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
         let mut fds: Vec<PollFd<'_>> = self.engine.rings().chain(also.iter().copied()).map(readable).collect();
@@ -114,6 +138,7 @@ impl<W: Write> Recorder<W> {
         if time >= self.next_flush {
             self.next_flush = time + FLUSH_INTERVAL_NS;
             self.write_open_waits(time - OPEN_WAIT_AGE_NS)?;
+            self.journals.sweep();
             let counters = self.counters();
             self.assembler.flush(time, counters).map_err(Error::Write)?;
         }
@@ -140,17 +165,25 @@ impl<W: Write> Recorder<W> {
             count_own_cost(&mut counters);
             counters
         };
-        let progress = self.assembler.finish(last_counters, keep_waiting).map_err(Error::Write)?;
+        let (progress, spool) = self.assembler.finish(last_counters, keep_waiting).map_err(Error::Write)?;
+        spool.close().map_err(Error::Write)?;
         Ok(Status { elapsed: Duration::from_nanos(end_ns - self.start_ns), progress, lost: self.lost })
     }
 
     fn round(&mut self) {
         self.last_round = now();
-        let held_back = self.engine.drain(|arrival| match arrival {
-            Arrival::Event(event) => self.assembler.event(event),
-            Arrival::SideBand { time, pid, change } => self.assembler.side_band(time, pid, change),
-            Arrival::SideBandLost => self.assembler.side_band_lost(),
+        let (horizon, assembler, journals) = (self.last_round, &mut self.assembler, &mut self.journals);
+        journals.read();
+        let held_back = self.engine.drain(horizon, |arrival| {
+            journals.pass_on(arrival.time().min(horizon), |entry| assembler.journal_entry(entry));
+            match arrival {
+                Arrival::Event(event) => assembler.event(event),
+                Arrival::SideBand { time, pid, change } => assembler.side_band(time, pid, change),
+                Arrival::SideBandLost => assembler.side_band_lost(),
+            }
+            journals.adopt(assembler.take_journals());
         });
+        journals.pass_on(horizon, |entry| assembler.journal_entry(entry));
         self.has_backlog = self.assembler.supply(self.engine.tables()) || held_back;
     }
 
@@ -164,7 +197,7 @@ impl<W: Write> Recorder<W> {
         let mut read = Vec::new();
         for (count, raw) in listing.detailed.into_iter().enumerate() {
             if let RawKind::OpenWait(wait) = raw.kind {
-                let (tid, memory) = (raw.task.tid, LiveMemory::of(raw.task.tid));
+                let (tid, memory) = (raw.context.task.tid, LiveMemory::of(raw.context.task.tid));
                 read.extend(self.assembler.read_open_wait(raw, &memory).map(|event| (tid, wait.out_time, event)));
             }
             // Thousands of parked threads take long enough for the rings to fill.
@@ -188,6 +221,7 @@ impl<W: Write> Recorder<W> {
     fn counters(&mut self) -> Counters {
         let mut counters = self.engine.counters();
         count_own_cost(&mut counters);
+        self.journals.count(&mut counters);
         counters.set(counter::STARTUP_NS, self.startup_cost_ns);
         self.lost = counters.group(counter::LOST).map(|(_, count)| count).sum();
         counters

@@ -33,6 +33,12 @@ pub enum Command {
     #[command(after_long_help = "Examples:\n  dawdle report\n  dawdle report --by function --kind cpu\n  \
                                  dawdle report --thread worker --from 2s --to 2.5s")]
     Report(Report),
+    /// List requests by name, with their latencies, and the slowest
+    Requests(Requests),
+    /// Say why a request was slow
+    #[command(after_long_help = "Examples:\n  dawdle explain --slowest 3\n  dawdle explain --activity 8812\n  \
+                                 dawdle explain --tail 99.9 --request /cart")]
+    Explain(Explain),
     /// Write a profile in another format
     Export(Export),
     /// Show how far a profile can be trusted, and what it cost
@@ -94,6 +100,9 @@ pub struct Record {
     pub unwind: Method,
     #[command(flatten)]
     pub debug: DebugDirs,
+    /// Read each event's activity from this thread-local integer of the target's (4 or 8 bytes)
+    #[arg(long, value_name = "NAME")]
+    pub activity_variable: Option<String>,
     /// Under sudo: run the command as root, and leave the file to root
     #[arg(long)]
     pub keep_root: bool,
@@ -169,6 +178,14 @@ pub struct Filters {
     /// Only events with this in the name of a function on their stack. May be repeated
     #[arg(long, value_name = "NAME")]
     function: Vec<String>,
+    /// Only events with these activities: ids, or trace ids in hex
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    activity: Vec<String>,
+    #[command(flatten)]
+    names: RequestNames,
+    /// Only events with this label. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    label: Vec<(String, String)>,
     /// Only from this long after the start, such as 1.5s or 250ms
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<Duration>,
@@ -192,6 +209,9 @@ impl Filters {
             pids: self.pid.iter().flat_map(|pids| pids.0.clone()).collect(),
             threads: self.thread.clone(),
             functions: self.function.clone(),
+            activities: self.activity.iter().map(|id| id.trim_start_matches('#').into()).collect(),
+            requests: self.names.request.clone(),
+            labels: self.label.clone(),
             from_ns: self.from.map(ns),
             to_ns: self.to.map(ns),
             idle: self.idle,
@@ -199,7 +219,72 @@ impl Filters {
     }
 }
 
-pub const GROUPINGS: [(&str, By); 6] = [
+fn parse_label(text: &str) -> Result<(String, String), String> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE".into())
+}
+
+#[derive(Args)]
+pub struct RequestNames {
+    /// Only requests with this in their name. May be repeated
+    #[arg(long, value_name = "NAME")]
+    pub request: Vec<String>,
+}
+
+impl RequestNames {
+    pub fn filter(&self) -> Filter {
+        Filter { requests: self.request.clone(), ..Filter::default() }
+    }
+}
+
+#[derive(Args)]
+pub struct Requests {
+    #[command(flatten)]
+    pub input: Input,
+    /// List this many of the slowest
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    pub slowest: usize,
+    #[command(flatten)]
+    pub names: RequestNames,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").args(["activity", "slowest", "tail", "slower_than"]))]
+pub struct Explain {
+    #[command(flatten)]
+    pub input: Input,
+    /// The request with this id
+    #[arg(long, value_name = "ID", value_parser = |text: &str| text.trim_start_matches('#').parse::<u64>())]
+    pub activity: Option<u64>,
+    /// This many of the slowest [default: 3]
+    #[arg(long, value_name = "N")]
+    pub slowest: Option<usize>,
+    /// What requests at or above this percentile spend time on that typical ones do not
+    #[arg(long, value_name = "PERCENTILE", num_args = 0..=1, default_missing_value = "99", value_parser = parse_percentile)]
+    pub tail: Option<f64>,
+    /// The requests that took longer than this, such as 250ms
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub slower_than: Option<Duration>,
+    #[command(flatten)]
+    pub names: RequestNames,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn parse_percentile(text: &str) -> Result<f64, String> {
+    let number = text.trim_start_matches(['p', 'P']).trim_end_matches('%').parse().ok();
+    number
+        .filter(|percent| (50.0..=100.0).contains(percent))
+        .ok_or("write a number from 50 to 100, such as 99.9; FILE goes before --tail".into())
+}
+
+pub const GROUPINGS: [(&str, By); 9] = [
+    ("activity", By::Activity),
+    ("request", By::Request),
+    ("label", By::Label),
     ("function", By::Function),
     ("thread", By::Thread),
     ("process", By::Process),

@@ -1,11 +1,13 @@
 //! The `dawdle` command: arguments, wiring and terminal output.
 
 mod args;
+mod explain;
 mod export;
 mod files;
 mod name;
 mod record;
 mod report;
+mod requests;
 mod sframe;
 mod stats;
 mod terminal;
@@ -31,6 +33,8 @@ fn main() -> ExitCode {
         Command::Record(arguments) => record::run(&arguments),
         Command::Report(arguments) => report::run(&arguments).map(succeeded),
         Command::Export(arguments) => export::run(&arguments).map(succeeded),
+        Command::Requests(arguments) => requests::run(&arguments).map(succeeded),
+        Command::Explain(arguments) => explain::run(&arguments).map(succeeded),
         Command::Stats(arguments) => stats::run(&arguments).map(succeeded),
         Command::Name(arguments) => name::run(&arguments).map(succeeded),
         Command::Sframe(arguments) => sframe::run(&arguments).map(succeeded),

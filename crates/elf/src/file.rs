@@ -53,6 +53,8 @@ pub(crate) struct Segment {
     pub offset: u64,
     pub address: u64,
     pub len: u64,
+    pub memory_len: u64,
+    pub alignment: u64,
 }
 
 pub(crate) struct SectionHeader {
@@ -126,6 +128,8 @@ impl ElfFile {
             offset: segment.p_offset(LE),
             address: segment.p_vaddr(LE),
             len: segment.p_filesz(LE),
+            memory_len: segment.p_memsz(LE),
+            alignment: segment.p_align(LE),
         }));
         // A program runs without section headers, and its stacks can be walked without them.
         match file.read_sections(&header) {

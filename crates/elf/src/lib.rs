@@ -15,6 +15,7 @@ mod package;
 mod plt;
 mod root;
 mod symbols;
+mod tls;
 mod unwind_sections;
 
 pub use debug_file::{DebugSearch, Origin};
@@ -24,6 +25,7 @@ pub use kernel::KernelSymbols;
 pub use namer::{Name, Namer};
 pub use package::debug_packages;
 pub use root::{Root, open_regular};
+pub use tls::{GoLabels, TlsAccess, TlsVariable};
 
 /// Names are cut at this many bytes.
 pub const MAX_NAME_BYTES: usize = 4096;

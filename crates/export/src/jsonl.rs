@@ -1,9 +1,12 @@
 //! One JSON object per sample or wait, in time order.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
 use dawdle_analysis::View;
-use dawdle_profile::{Event, Kind, ThreadId, Wait, Waker};
+use dawdle_profile::{Activity, Event, Kind, ThreadId, Wait, Waker};
 use serde::Serialize;
 
 use crate::text::inert_json;
@@ -24,6 +27,12 @@ struct Line<'a> {
     end: &'static str,
     inferred: bool,
     activity: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    activity_unknown: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<&'a str, &'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     level: Option<&'static str>,
     #[serde(flatten)]
@@ -38,7 +47,7 @@ struct WaitFields<'a> {
     open: bool,
     idle: bool,
     waker: Option<WakerFields<'a>>,
-    preempted_by: Option<Who<'a>>,
+    queued_behind: Option<Who<'a>>,
 }
 
 #[derive(Serialize)]
@@ -81,7 +90,10 @@ fn line<'a>(view: &'a View, event: &Event) -> Line<'a> {
         kernel_stack: view.names_of(event.kernel_stack),
         end: event.stack.end.word(),
         inferred: event.stack.inferred,
-        activity: None,
+        activity: event.activity.text(),
+        activity_unknown: event.activity == Activity::Unknown,
+        request: view.request_of(event),
+        labels: view.profile.labels(event).collect(),
         level: if let Kind::Cpu(level) = event.kind { Some(level.word()) } else { None },
         wait: event.wait().map(|wait| wait_fields(view, wait, view.is_idle(event))),
     }
@@ -94,7 +106,7 @@ fn wait_fields<'a>(view: &'a View, wait: &Wait, idle: bool) -> WaitFields<'a> {
         stack: waker.stack.map(|stack| view.names_of(stack.frames)).unwrap_or_default(),
         kernel_stack: view.names_of(waker.kernel_stack),
         end: waker.stack.map(|stack| stack.end.word()),
-        activity: None,
+        activity: waker.activity.text(),
     };
     WaitFields {
         state: wait.state.word(),
@@ -103,7 +115,7 @@ fn wait_fields<'a>(view: &'a View, wait: &Wait, idle: bool) -> WaitFields<'a> {
         open: wait.open,
         idle,
         waker: wait.waker.map(waker),
-        preempted_by: wait.preempted_by.map(|thread| who(view, thread)),
+        queued_behind: wait.queued_behind.map(|thread| who(view, thread)),
     }
 }
 

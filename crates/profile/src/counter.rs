@@ -19,6 +19,8 @@ pub const RECORDER_PEAK_BYTES: &str = "overhead.recorder_peak_bytes";
 pub const KERNEL_BYTES: &str = "overhead.kernel_bytes";
 /// The group of losses, by cause.
 pub const LOST: &str = "lost.";
+/// The group of calls to the library that made no sense or passed a limit, by kind.
+pub const REQUEST_FAULTS: &str = "request_faults.";
 /// The group of frames found, by source.
 pub const FRAMES: &str = "frames.";
 /// The group of walks that were made twice: `compared` and `different`.

@@ -6,16 +6,20 @@
 mod chunk;
 pub mod counter;
 mod functions;
+mod latencies;
 mod model;
 mod read;
 mod record;
+mod request;
 mod wire;
 mod words;
 mod write;
 
 pub use counter::Counters;
 pub use functions::{FunctionId, Functions};
+pub use latencies::Latencies;
 pub use model::*;
 pub use read::{Damage, Error};
-pub use words::{End, Level, ModuleKind, State, WakerKind};
+pub use request::{Activity, Request, Stint, Wake};
+pub use words::{End, Level, ModuleKind, Outcome, State, WakerKind};
 pub use write::Writer;

@@ -1,6 +1,8 @@
 //! What a profile holds.
 
-use crate::{Counters, Damage, End, Level, ModuleKind, State, WakerKind};
+use std::collections::BTreeMap;
+
+use crate::{Activity, Counters, Damage, End, Latencies, Level, ModuleKind, Request, State, WakerKind};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
@@ -24,6 +26,10 @@ ids! {
     /// A frame and its callers. The default is the empty stack.
     StackId,
     ThreadId,
+}
+
+impl StackId {
+    pub const EMPTY: StackId = StackId(0);
 }
 
 /// How the recording was made.
@@ -124,6 +130,9 @@ pub struct Event {
     pub weight_ns: u64,
     pub stack: UserStack,
     pub kernel_stack: StackId,
+    pub activity: Activity,
+    /// Keys and values in turn, each ended by a NUL: see [`Profile::labels`].
+    pub labels: StringId,
     pub kind: Kind,
 }
 
@@ -142,8 +151,8 @@ pub struct Wait {
     /// It had not ended when the recording did.
     pub open: bool,
     pub waker: Option<Waker>,
-    /// Who took the CPU from a preempted thread.
-    pub preempted_by: Option<ThreadId>,
+    /// Who took the CPU from a preempted thread, or had it while a woken one was queued.
+    pub queued_behind: Option<ThreadId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -153,6 +162,7 @@ pub struct Waker {
     /// Only for a thread that was being recorded.
     pub stack: Option<UserStack>,
     pub kernel_stack: StackId,
+    pub activity: Activity,
 }
 
 impl Event {
@@ -172,6 +182,10 @@ pub struct Profile {
     pub end_ns: u64,
     /// In time order.
     pub events: Vec<Event>,
+    /// Those that were kept, by their start.
+    pub requests: Vec<Request>,
+    /// Of every request that was done, by name.
+    pub latencies: BTreeMap<StringId, Latencies>,
     pub counters: Counters,
     pub damage: Vec<Damage>,
     pub(crate) strings: Vec<String>,
@@ -191,6 +205,11 @@ impl Profile {
 
     pub fn string(&self, id: StringId) -> &str {
         &self.strings[id.index()]
+    }
+
+    pub fn labels(&self, event: &Event) -> impl Iterator<Item = (&str, &str)> {
+        let mut words = self.string(event.labels).split_terminator('\0');
+        std::iter::from_fn(move || words.next().zip(words.next()))
     }
 
     pub fn module(&self, id: ModuleId) -> &Module {

@@ -6,15 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     Counters, End, Event, Frame, FrameId, Info, Kind, Level, Module, ModuleId, ModuleKind, ModuleNotes, Name, Profile,
-    StackId, State, StringId, Thread, ThreadId, UserStack, Wait, Waker, WakerKind, chunk, record, wire::Take,
+    Request, StackId, State, StringId, Thread, ThreadId, UserStack, Wait, Waker, WakerKind, chunk, record,
+    wire::{MAX_SPAN_NS, Take},
 };
 
 /// After this many failed attempts to find an intact chunk, the rest of the file is given up.
 const MAX_BAD_CHUNKS: usize = 256;
 /// How many table entries a byte of a damaged chunk is believed to have held.
 const MAX_ENTRIES_PER_LOST_BYTE: usize = 32;
-/// Two years: no event of a real recording is longer.
-const MAX_WEIGHT_NS: u64 = 1 << 56;
 const DAMAGED: &str = "[damaged]";
 
 #[derive(Debug, thiserror::Error)]
@@ -115,6 +114,8 @@ impl Reader {
             info: Info::default(),
             end_ns: 0,
             events: Vec::new(),
+            requests: Vec::new(),
+            latencies: Default::default(),
             counters: Counters::default(),
             damage: Vec::new(),
             strings: vec![String::new()],
@@ -145,7 +146,7 @@ impl Reader {
         let end_ns = self.profile.end_ns.max(self.profile.info.start_ns);
         for (_, mut event) in std::mem::take(&mut self.opened) {
             if let Kind::Wait(wait) = &mut event.kind {
-                let duration_ns = end_ns.saturating_sub(event.time_ns).clamp(wait.duration_ns, MAX_WEIGHT_NS);
+                let duration_ns = end_ns.saturating_sub(event.time_ns).clamp(wait.duration_ns, MAX_SPAN_NS);
                 // A thread that was runnable when last seen has been so since.
                 let since = duration_ns - wait.duration_ns;
                 wait.queued_ns = wait.queued_ns.map(|queued| if queued > 0 { queued + since } else { 0 });
@@ -158,6 +159,7 @@ impl Reader {
         } else {
             self.profile.damage.push(Damage::Unfinished);
         }
+        self.profile.requests.sort_unstable_by_key(|request| (request.start_ns, request.pid, request.activity));
         let events = &mut self.profile.events;
         events.sort_unstable_by_key(|event| (event.time_ns, event.thread));
         self.profile.end_ns = end_ns.max(events.last().map_or(0, |event| event.time_ns));
@@ -240,6 +242,12 @@ impl Reader {
                 }
             }
             record::WAIT_CLOSED => drop(self.opened.remove(&ThreadId(take.small()?))),
+            record::REQUEST => {
+                let request = Request::take(take, self.last_time, string_count)?;
+                self.last_time = request.start_ns;
+                profile.requests.push(request);
+            }
+            record::LATENCIES => profile.latencies.entry(string(take)?).or_default().add_taken(take)?,
             record::CHECKPOINT => {
                 profile.end_ns = take.number()?;
                 for _ in 0..take.number()? {
@@ -273,24 +281,25 @@ impl Reader {
     fn event(&mut self, kind: u64, take: &mut Take<'_>) -> Option<Event> {
         let thread = ThreadId(take.id(self.profile.threads.len())?);
         self.last_time = take.relative(self.last_time)?;
-        let (weight_ns, stack, kernel_stack) = (span(take)?, self.user_stack(take)?, self.stack(take)?);
+        let (weight_ns, stack, kernel_stack) = (take.span()?, self.user_stack(take)?, self.stack(take)?);
+        let (activity, labels) = (take.activity()?, StringId(take.id(self.profile.strings.len())?));
         let kind = match kind {
             record::SAMPLE => Kind::Cpu(Level::from_number(take.number()?)),
             _ => Kind::Wait(Box::new(self.wait(take)?)),
         };
-        Some(Event { thread, time_ns: self.last_time, weight_ns, stack, kernel_stack, kind })
+        Some(Event { thread, time_ns: self.last_time, weight_ns, stack, kernel_stack, activity, labels, kind })
     }
 
     fn wait(&self, take: &mut Take<'_>) -> Option<Wait> {
         let thread = |take: &mut Take<'_>| Some(take.optional_id(self.profile.threads.len())?.map(ThreadId));
-        let (state, duration_ns) = (State::from_number(take.number()?), span(take)?);
+        let (state, duration_ns) = (State::from_number(take.number()?), take.span()?);
         let queued_ns = take.optional()?.map(|queued| queued.min(duration_ns));
-        let (open, preempted_by) = (take.flag()?, thread(take)?);
-        let mut wait = Wait { state, duration_ns, queued_ns, open, waker: None, preempted_by };
+        let (open, queued_behind) = (take.flag()?, thread(take)?);
+        let mut wait = Wait { state, duration_ns, queued_ns, open, waker: None, queued_behind };
         if let Some(kind) = take.optional()?.map(WakerKind::from_number) {
-            let (thread, kernel_stack) = (thread(take)?, self.stack(take)?);
+            let (thread, kernel_stack, activity) = (thread(take)?, self.stack(take)?, take.activity()?);
             let stack = if take.flag()? { Some(self.user_stack(take)?) } else { None };
-            wait.waker = Some(Waker { kind, thread, stack, kernel_stack });
+            wait.waker = Some(Waker { kind, thread, stack, kernel_stack, activity });
         }
         Some(wait)
     }
@@ -304,8 +313,4 @@ impl Reader {
         let end = if self.damaged_stacks.contains(&frames) { End::Damaged } else { End::from_number(ending >> 1) };
         Some(UserStack { frames, end, inferred: ending & 1 == 1 })
     }
-}
-
-fn span(take: &mut Take<'_>) -> Option<u64> {
-    take.number().filter(|&ns| ns <= MAX_WEIGHT_NS)
 }

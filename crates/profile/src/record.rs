@@ -15,6 +15,8 @@ pub const WAIT_OPENED: u64 = 12;
 pub const WAIT_CLOSED: u64 = 13;
 pub const CHECKPOINT: u64 = 14;
 pub const FINISHED: u64 = 15;
+pub const REQUEST: u64 = 16;
+pub const LATENCIES: u64 = 17;
 
 /// How many strings, modules, frames, stacks and threads there are. Entry 0 of each table is built in.
 #[derive(Clone, Copy)]

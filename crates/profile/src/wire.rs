@@ -1,5 +1,10 @@
 //! The fields of a record: LEB128 numbers and counted bytes.
 
+use crate::Activity;
+
+/// Two years: nothing in a real recording is longer.
+pub(crate) const MAX_SPAN_NS: u64 = 1 << 56;
+
 pub(crate) struct Put<'a>(pub &'a mut Vec<u8>);
 
 impl Put<'_> {
@@ -24,6 +29,15 @@ impl Put<'_> {
         self.number(number.map_or(0, |number| number.into().saturating_add(1)))
     }
 
+    pub fn activity(&mut self, activity: Activity) -> &mut Self {
+        match activity {
+            Activity::None => self.number(0u8),
+            Activity::Unknown => self.number(1u8),
+            Activity::Id(id) => self.number(2u8).number(id),
+            Activity::Trace(id) => self.number(3u8).bytes(id),
+        }
+    }
+
     pub fn bytes(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         self.number(bytes.as_ref().len() as u64).0.extend_from_slice(bytes.as_ref());
         self
@@ -44,6 +58,20 @@ impl<'a> Take<'a> {
             }
         }
         None
+    }
+
+    pub fn span(&mut self) -> Option<u64> {
+        self.number().filter(|&ns| ns <= MAX_SPAN_NS)
+    }
+
+    pub fn activity(&mut self) -> Option<Activity> {
+        Some(match self.number()? {
+            0 => Activity::None,
+            1 => Activity::Unknown,
+            2 => Activity::Id(self.number()?),
+            // Kinds that a later release adds are counted bytes too.
+            kind => self.bytes()?.try_into().ok().filter(|_| kind == 3).map_or(Activity::Unknown, Activity::Trace),
+        })
     }
 
     pub fn small(&mut self) -> Option<u32> {

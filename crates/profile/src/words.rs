@@ -105,6 +105,17 @@ words! {
     }
 }
 
+words! {
+    /// What became of a request.
+    Outcome, otherwise Open {
+        Done = 0 "done",
+        /// Another request began with its id.
+        Abandoned = 1 "abandoned",
+        /// It had not ended when its process or the recording did.
+        Open = 2 "open",
+    }
+}
+
 impl End {
     /// The frame that stands for the missing callers of a cut stack.
     pub fn marker(self) -> Option<String> {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Counters, Damage, Event, FrameId, Info, Kind, ModuleId, ModuleKind, ModuleNotes, Name, Profile, StackId, StringId,
-    Thread, ThreadId, UserStack, chunk,
+    Counters, Damage, Event, FrameId, Info, Kind, Latencies, ModuleId, ModuleKind, ModuleNotes, Name, Profile, Request,
+    StackId, StringId, Thread, ThreadId, UserStack, Wait, chunk,
     record::{self, TableSizes},
     wire::Put,
 };
@@ -154,6 +154,17 @@ impl<W: Write> Writer<W> {
         self.record(record::WAIT_CLOSED, |put| _ = put.number(thread.0));
     }
 
+    pub fn request(&mut self, request: &Request) {
+        self.begin_chunk_if_needed();
+        let last_time = std::mem::replace(&mut self.last_time, request.start_ns);
+        self.append(record::REQUEST, |put| request.put(put, last_time));
+    }
+
+    /// Adds to the latencies of the requests with this name.
+    pub fn latencies(&mut self, name: StringId, latencies: &Latencies) {
+        self.record(record::LATENCIES, |put| latencies.put(put.number(name.0)));
+    }
+
     /// The recording has reached `time_ns`, with these totals.
     pub fn checkpoint(&mut self, time_ns: u64, counters: &Counters) {
         self.record(record::CHECKPOINT, |put| {
@@ -202,21 +213,10 @@ impl<W: Write> Writer<W> {
         self.append(kind, |put| {
             put.number(event.thread.0).relative(event.time_ns, last_time).number(event.weight_ns);
             put_stack(put, event.stack).number(event.kernel_stack.0);
-            let wait = match &event.kind {
-                Kind::Cpu(level) => {
-                    put.number(*level as u8);
-                    return;
-                }
-                Kind::Wait(wait) => wait,
-            };
-            put.number(wait.state as u8).number(wait.duration_ns).optional(wait.queued_ns).number(wait.open);
-            put.optional(wait.preempted_by.map(|thread| thread.0)).optional(wait.waker.map(|waker| waker.kind as u8));
-            if let Some(waker) = wait.waker {
-                put.optional(waker.thread.map(|thread| thread.0)).number(waker.kernel_stack.0);
-                put.number(waker.stack.is_some());
-                if let Some(stack) = waker.stack {
-                    put_stack(put, stack);
-                }
+            put.activity(event.activity).number(event.labels.0);
+            match &event.kind {
+                Kind::Cpu(level) => _ = put.number(*level as u8),
+                Kind::Wait(wait) => put_wait(put, wait),
             }
         });
     }
@@ -249,6 +249,18 @@ impl<W: Write> Writer<W> {
     fn seal(&mut self) {
         if !self.records.is_empty() {
             self.sealed.push(std::mem::take(&mut self.records));
+        }
+    }
+}
+
+fn put_wait(put: &mut Put<'_>, wait: &Wait) {
+    put.number(wait.state as u8).number(wait.duration_ns).optional(wait.queued_ns).number(wait.open);
+    put.optional(wait.queued_behind.map(|thread| thread.0)).optional(wait.waker.map(|waker| waker.kind as u8));
+    if let Some(waker) = wait.waker {
+        put.optional(waker.thread.map(|thread| thread.0)).number(waker.kernel_stack.0).activity(waker.activity);
+        put.number(waker.stack.is_some());
+        if let Some(stack) = waker.stack {
+            put_stack(put, stack);
         }
     }
 }

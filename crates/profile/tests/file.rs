@@ -35,7 +35,7 @@ fn example() -> Vec<u8> {
         let waker =
             Some(Waker { kind: WakerKind::Thread, thread: Some(thread), stack: Some(stack), kernel_stack: frames });
         let wait =
-            Wait { state: State::Io, duration_ns: 500, queued_ns: Some(0), open: false, waker, preempted_by: None };
+            Wait { state: State::Io, duration_ns: 500, queued_ns: Some(0), open: false, waker, queued_behind: None };
         let sample = Event {
             thread,
             time_ns: second * SECOND + 9,

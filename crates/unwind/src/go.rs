@@ -74,6 +74,13 @@ impl GoTable {
         self.nth(index).filter(|function| function.start <= address && Some(address) < self.start_of(index + 1))
     }
 
+    /// By a search through all of them.
+    pub fn function_named(&self, name: &str) -> Option<Function> {
+        (0..self.function_count)
+            .map_while(|index| self.nth(index))
+            .find(|&function| self.name(function).is_some_and(|found| found == name))
+    }
+
     pub fn name(&self, function: Function) -> Option<String> {
         self.names.text_at(self.field(function, NAME)?, MAX_NAME_BYTES)
     }

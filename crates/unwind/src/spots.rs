@@ -56,7 +56,7 @@ impl Spots {
                 *if pushed_first { &mut self.calls_with_frame_pointer } else { &mut self.calls_without } += 1;
             }
             // Code that keeps frame pointers has a better way out, and may be a JIT runtime's, which aligns nothing.
-            let may_read_entry = !place.interrupted && self.calls_with_frame_pointer <= self.calls_without;
+            let may_read_entry = !place.interrupted && self.calls_with_frame_pointer <= 4 * (self.calls_without + 1);
             let rule = rule.or_else(|| may_read_entry.then(|| arch::simulate_entry(&self.code, place.pc))?);
             rule.map_or(self.method.last_resort(), inferred)
         };

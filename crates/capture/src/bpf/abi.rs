@@ -32,11 +32,14 @@ shared! {
     CodeKey[16] { module: u32, interrupted: u32, address: u64, }
     Region[8] { first_row: u32, row_count: u32, }
     Mapping[32] { start: u64, end: u64, module: u32, address: u32, seal_offset: i32, seal: u32, }
-    Process[4112] { version: u32, count: u32, image: u64, mappings: [Mapping; MAX_MAPPINGS], }
+    Source[16] { kind: u8, dtv_entry_bytes: u8, module: u16, offset: i32, current_g_in_m: u16, labels_in_g: u16, unused: u32, }
+    Process[4176] { version: u32, count: u32, image: u64, mappings: [Mapping; MAX_MAPPINGS], sources: [Source; 4], }
+    GoLabel[96] { key_length: u8, value_length: u8, key: [u8; 30], value: [u8; 64], }
     Names[40] { pid: u32, tid: u32, process: [u8; 16], thread: [u8; 16], }
-    Event[128] {
+    Event[152] {
         kind: u8, level_or_state: u8, stop: u8, is_exiting: u8, kernel_depth: u16, user_depth: u16, time: u64,
         who: Names, image: u64, version: u32, copy: u32, out_time: u64, wake_time: u64, other: Names,
+        activity: [u8; 16], activity_kind: u8, label_kind: u8, label_bytes: u16, unused: u32,
     }
     Cursor[152] { pc: u64, code: u64, known: u16, interrupted: u8, found_by: u8, unused: u32, registers: [u64; 16], }
     PageHeader[16] { address: u64, copy: u32, unused: u32, }
@@ -58,6 +61,9 @@ numbered! {
     flag: u8 { LOADS_CFA = 1, INTERRUPTS_CALLER = 2, ANOTHER_STACK = 4 }
     how: u8 { SAME = 0, LOST = 1, AT = 2, IS = 3, BASE_CFA = 16 }
     kind: u8 { SAMPLE = 0, WAIT = 1, WAKER = 2, PARTING = 3, OPEN_WAIT = 4, REHEARSAL = 7 }
+    source: u8 { WORD = 1, HALF_WORD = 2, OTEL_CONTEXT = 3, GO_MAP = 4, GO_SLICE = 5 }
+    activity: u8 { NONE = 1, ID = 2, TRACE = 3 }
+    labels: u8 { OTEL_ATTRIBUTES = 1, GO = 2 }
     level: u8 { USER = 2 }
     state: u8 { SLEEP = 1, IO = 2, UNINTERRUPTIBLE = 3, PREEMPTED = 4, STOPPED = 5 }
     stop: u8 {

@@ -1,7 +1,7 @@
 //! From the bytes that the BPF programs write to raw events.
 
-use dawdle_assemble::{RawEvent, RawKind, RawStack, RawWait, Rest, StackCopy, Task, Unfinished};
-use dawdle_profile::{Level, State};
+use dawdle_assemble::{RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, Rest, StackCopy, Task, Unfinished};
+use dawdle_profile::{Activity, Level, State};
 use dawdle_unwind::{Cursor, Frame, Place, Source, Stop, arch::Registers};
 use zerocopy::FromBytes;
 
@@ -19,6 +19,7 @@ pub struct Written<'a> {
     pub header: abi::Event,
     words: &'a [[u8; 8]],
     cursor: Option<abi::Cursor>,
+    labels: &'a [u8],
 }
 
 impl<'a> Written<'a> {
@@ -29,8 +30,9 @@ impl<'a> Written<'a> {
             rest.split_off(..8 * (usize::from(header.kernel_depth) + usize::from(header.user_depth)))?.as_chunks().0;
         let cursor_bytes = if header.stop == stop::UNFINISHED { size_of::<abi::Cursor>() } else { 0 };
         let cursor = abi::Cursor::read_from_bytes(rest.split_off(..cursor_bytes)?).ok();
+        let labels = rest.split_off(..header.label_bytes.into())?;
         *bytes = rest;
-        Some(Written { header, words, cursor })
+        Some(Written { header, words, cursor, labels })
     }
 }
 
@@ -70,14 +72,15 @@ impl Decoder {
         let frame =
             |word: u64| Frame { address: word % (1 << abi::ADDRESS_BITS), found_by: source(word >> abi::ADDRESS_BITS) };
         let frames = user.iter().copied().map(u64::from_ne_bytes).map(frame).collect();
-        Some(RawEvent {
+        let context = RawContext {
             time: self.own_time(header.time),
             task: task(header.who),
             image: header.image,
-            kernel_stack: kernel.iter().copied().map(u64::from_ne_bytes).collect(),
             stack: RawStack { frames, version: header.version, rest: rest(written) },
-            kind,
-        })
+            activity: activity(header),
+            labels: labels(written),
+        };
+        Some(RawEvent { context, kernel_stack: kernel.iter().copied().map(u64::from_ne_bytes).collect(), kind })
     }
 
     fn wait(&self, header: &abi::Event) -> RawWait {
@@ -93,8 +96,32 @@ impl Decoder {
             state,
             out_time: self.own_time(header.out_time),
             wake_time: (header.wake_time != 0).then(|| self.own_time(header.wake_time)),
-            preemptor: (header.other.tid != 0).then(|| task(header.other)),
+            cpu_holder: (header.other.tid != 0).then(|| task(header.other)),
         }
+    }
+}
+
+fn activity(header: &abi::Event) -> Activity {
+    match header.activity_kind {
+        abi::activity::NONE => Activity::None,
+        abi::activity::ID => Activity::Id(u128::from_le_bytes(header.activity) as u64),
+        abi::activity::TRACE => Activity::Trace(header.activity),
+        _ => Activity::Unknown,
+    }
+}
+
+fn labels(written: &Written<'_>) -> Option<RawLabels> {
+    let text = |bytes: &[u8], length: u8| match bytes.get(..length.into()) {
+        Some(whole) => String::from_utf8_lossy(whole).into_owned(),
+        None => format!("{}…", String::from_utf8_lossy(bytes)),
+    };
+    let pair = |label: abi::GoLabel| (text(&label.key, label.key_length), text(&label.value, label.value_length));
+    let go_labels =
+        written.labels.chunks(size_of::<abi::GoLabel>()).filter_map(|bytes| abi::GoLabel::read_from_bytes(bytes).ok());
+    match written.header.label_kind {
+        abi::labels::OTEL_ATTRIBUTES => Some(RawLabels::OtelAttributes(written.labels.into())),
+        abi::labels::GO => Some(RawLabels::Pairs(go_labels.map(pair).collect())),
+        _ => None,
     }
 }
 

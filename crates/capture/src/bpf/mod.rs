@@ -95,9 +95,9 @@ impl Engine {
         self.rings.fds()
     }
 
-    /// Passes on what has happened so far, in time order. True if it should be called again soon.
-    pub fn drain(&mut self, visit: impl FnMut(Arrival)) -> bool {
-        self.rings.drain(visit)
+    /// Passes on what happened before `horizon`, in time order. True if it should be called again soon.
+    pub fn drain(&mut self, horizon: u64, visit: impl FnMut(Arrival)) -> bool {
+        self.rings.drain(horizon, visit)
     }
 
     pub fn tables(&mut self) -> &mut Tables {

@@ -45,9 +45,9 @@ pub struct Rings {
 }
 
 impl Arrival {
-    fn time(&self) -> u64 {
+    pub fn time(&self) -> u64 {
         match self {
-            Arrival::Event(event) => event.time,
+            Arrival::Event(event) => event.context.time,
             Arrival::SideBand { time, .. } => *time,
             Arrival::SideBandLost => u64::MAX,
         }
@@ -101,10 +101,10 @@ impl Rings {
         self.all().map(AsFd::as_fd)
     }
 
-    /// Passes on what happened before this call: whatever caused it is in some ring by then. True if something
+    /// Passes on what happened before `horizon`, a time that has passed: its causes are in some ring by now. True if something
     /// later has been seen that the tables are waiting for.
-    pub fn drain(&mut self, mut visit: impl FnMut(Arrival)) -> bool {
-        let (horizon, lost_before) = (dawdle_perf::now(), self.lost_side_band);
+    pub fn drain(&mut self, horizon: u64, mut visit: impl FnMut(Arrival)) -> bool {
+        let lost_before = self.lost_side_band;
         self.round += 1;
         for index in 0..self.cpus.len() {
             self.read(index);
@@ -116,7 +116,7 @@ impl Rings {
             visit(Arrival::SideBandLost);
         }
         let is_urgent = |arrival: &Arrival| match arrival {
-            Arrival::Event(event) => matches!(event.stack.rest, Rest::Unfinished(_)),
+            Arrival::Event(event) => matches!(event.context.stack.rest, Rest::Unfinished(_)),
             _ => true,
         };
         self.held.iter().any(is_urgent) || self.cpus.iter().any(|cpu| !cpu.pages.is_empty())
@@ -140,7 +140,7 @@ impl Rings {
         });
         for (held, copy) in unfinished {
             if let Some(Arrival::Event(event)) = self.held.get_mut(held)
-                && let Rest::Unfinished(rest) = &mut event.stack.rest
+                && let Rest::Unfinished(rest) = &mut event.context.stack.rest
             {
                 let (_, pages) = cpu.pages.remove(&copy).unwrap_or_default();
                 pages.into_iter().for_each(|(address, page)| rest.memory.add(address, page));

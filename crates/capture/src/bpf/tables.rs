@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use dawdle_assemble::{Mirror, MirroredCode, MirroredMapping};
+use dawdle_assemble::{Holds, Mirror, MirroredCode, MirroredMapping, Variable};
 use dawdle_unwind::{Base, Entry, Location, Place, Row, Rule, RuleId, Rules, Step};
 use rustc_hash::FxHashSet;
 use zerocopy::FromZeros;
@@ -120,10 +120,16 @@ impl Mirror for Tables {
         _ = self.spots.set(&key, &u32::from(rule.0));
     }
 
-    fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping]) {
+    fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping], variables: &[Variable]) {
         let unused = abi::Mapping { start: 1 << abi::ADDRESS_BITS, ..FromZeros::new_zeroed() };
-        let mut process =
-            abi::Process { version, count: mappings.len() as u32, image, mappings: [unused; abi::MAX_MAPPINGS] };
+        let mut process = abi::Process {
+            version,
+            count: mappings.len() as u32,
+            image,
+            mappings: [unused; abi::MAX_MAPPINGS],
+            ..FromZeros::new_zeroed()
+        };
+        process.sources.iter_mut().zip(variables).for_each(|(source, variable)| *source = encode_variable(variable));
         for (entry, mapping) in
             process.mappings.iter_mut().zip(mappings.iter().filter(|mapping| mapping.start < unused.start))
         {
@@ -136,6 +142,18 @@ impl Mirror for Tables {
         }
         _ = self.processes.set(&pid, &process);
     }
+}
+
+fn encode_variable(variable: &Variable) -> abi::Source {
+    let (kind, go) = match variable.holds {
+        Holds::Id64 => (abi::source::WORD, None),
+        Holds::Id32 => (abi::source::HALF_WORD, None),
+        Holds::OtelContext => (abi::source::OTEL_CONTEXT, None),
+        Holds::Goroutine(go) => (if go.is_map { abi::source::GO_MAP } else { abi::source::GO_SLICE }, Some(go)),
+    };
+    let (module, dtv_entry_bytes) = variable.block.unwrap_or_default();
+    let (current_g_in_m, labels_in_g) = go.map_or((0, 0), |go| (go.current_g_in_m, go.labels_in_g));
+    abi::Source { kind, dtv_entry_bytes, module, offset: variable.offset, current_g_in_m, labels_in_g, unused: 0 }
 }
 
 fn encode(entry: &Entry) -> abi::Rule {

@@ -39,9 +39,10 @@ pub fn spawn(
     words: &[OsString],
     invoker: Option<&Invoker>,
     inheritance: Inheritance,
+    variable: Option<(&str, &str)>,
 ) -> Result<Child, (anyhow::Error, u8)> {
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
+    command.args(&words[1..]).envs(variable);
     if let Some((name, home)) = invoker.and_then(|invoker| invoker.account.as_ref()) {
         command.env("USER", name).env("LOGNAME", name).env("HOME", home);
     }

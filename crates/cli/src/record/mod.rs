@@ -6,7 +6,7 @@ mod signals;
 mod status_line;
 mod subject;
 
-use std::{fs::File, time::Duration};
+use std::time::Duration;
 
 use dawdle_capture::{Error, Recorder, Settings, Status, Target};
 use dawdle_elf::debuginfod;
@@ -45,6 +45,7 @@ pub fn run(arguments: &Record) -> anyhow::Result<u8> {
         frequency_hz: arguments.frequency,
         records_waits: !arguments.cpu_only,
         method: arguments.unwind,
+        activity_variable: arguments.activity_variable.clone(),
         search: arguments.debug.search(),
         checks_walker: arguments.check_walker,
     };
@@ -57,7 +58,7 @@ pub fn run(arguments: &Record) -> anyhow::Result<u8> {
         return Ok(signal.exit_status());
     }
     let mut subject = if target == Target::Children {
-        match launch::spawn(&arguments.command, invoker.as_ref(), inheritance) {
+        match launch::spawn(&arguments.command, invoker.as_ref(), inheritance, recorder.environment()) {
             Ok(child) => Subject::launched(child),
             Err((error, status)) => {
                 terminal::error(&error);
@@ -71,13 +72,15 @@ pub fn run(arguments: &Record) -> anyhow::Result<u8> {
         Subject::attached(&target)
     };
     recorder.take_priority();
-    let committed = output.commit();
+    // Replacing a file can wait on the disk for long enough to fill the rings.
+    let committing = std::thread::spawn(|| output.commit());
 
     let recorded =
         record(&mut recorder, &mut subject, &mut signals, arguments).and_then(|()| finish(recorder, &mut signals));
     let outcome = recorded
         .map_err(explain)
         .map_err(|error| anyhow::anyhow!("{error}. What was recorded until then is in the file"));
+    let committed = committing.join().unwrap_or_else(|_| Err(anyhow::anyhow!("the file could not be given its name")));
     let outcome = committed.and(outcome).inspect(|status| {
         if is_regular && debuginfod::Client::from_environment().is_some() {
             let renamed =
@@ -92,7 +95,7 @@ pub fn run(arguments: &Record) -> anyhow::Result<u8> {
 }
 
 fn record(
-    recorder: &mut Recorder<File>,
+    recorder: &mut Recorder,
     subject: &mut Subject,
     signals: &mut Signals,
     arguments: &Record,
@@ -122,7 +125,7 @@ fn record(
     }
 }
 
-fn finish(recorder: Recorder<File>, signals: &mut Signals) -> Result<Status, Error> {
+fn finish(recorder: Recorder, signals: &mut Signals) -> Result<Status, Error> {
     let (mut line, mut is_cut_short) = (StatusLine::at_cursor(), false);
     let status = recorder.finish(&mut || {
         line.show(|| "naming the last frames · Ctrl-C skips".into());
@@ -131,7 +134,7 @@ fn finish(recorder: Recorder<File>, signals: &mut Signals) -> Result<Status, Err
     });
     line.clear();
     if is_cut_short {
-        terminal::warn("some frames have no name yet; `dawdle name` finishes the job");
+        terminal::warn("some frames have no name yet; `dawdle name` adds those of files with a build id");
     }
     status
 }
@@ -139,6 +142,7 @@ fn finish(recorder: Recorder<File>, signals: &mut Signals) -> Result<Status, Err
 fn totals(status: &Status, separator: &str) -> String {
     let (progress, events) = (status.progress, status.progress.samples + status.progress.waits);
     let mut parts = vec![counted(progress.samples, "sample"), counted(progress.waits, "wait")];
+    parts.extend((progress.requests > 0).then(|| counted(progress.requests, "request")));
     parts.extend((events > 0).then(|| format!("{} of stacks whole", percent(events - progress.cut, events))));
     parts.join(separator)
 }
@@ -154,5 +158,15 @@ fn summarise(status: &Status, arguments: &Record, say: impl Fn(String)) {
         ));
     }
     let argument = if file == crate::args::DEFAULT_FILE { String::new() } else { format!(" {}", quoted(&name)) };
-    say(format!("next: {BOLD}dawdle report{argument}{BOLD:#}"));
+    if let Some(name) = arguments.activity_variable.as_ref().filter(|_| !status.progress.has_found_variable) {
+        terminal::warn(format_args!(
+            "no recorded file has a thread-local {name} of 4 or 8 bytes among its symbols; `readelf -sW FILE | grep TLS` lists them"
+        ));
+    }
+    let or_explain = if status.progress.requests > 0 {
+        format!(", or {BOLD}dawdle explain{argument}{BOLD:#}")
+    } else {
+        String::new()
+    };
+    say(format!("next: {BOLD}dawdle report{argument}{BOLD:#}{or_explain}"));
 }

@@ -1,6 +1,6 @@
 //! `dawdle report`.
 
-mod chain;
+pub mod chain;
 mod overview;
 mod table;
 mod trust;

@@ -118,7 +118,7 @@ fn row_lines(part: &Part<'_>, row: &Row, busy_ns: u64, columns: usize) -> Vec<St
         let (ns, share) = if at == 0 { (time(row.ns), share.as_str()) } else { Default::default() };
         *line = format!("{ns:>9}{share:>7}  {line}");
     }
-    // Time in the run queue after a wake-up has no preemptor, and a minor one is no explanation.
+    // A thread that held the CPU for a small part of the time is no explanation.
     if let Some(cause) = row.cause.as_ref().filter(|cause| is_blocked || cause.ns >= row.ns / 4) {
         let text = cause_lines(cause, row.ns, is_blocked, room - 2);
         lines.extend(text.iter().map(|line| format!("{:INDENT$}  {DIM}{line}{DIM:#}", "")));
@@ -129,7 +129,7 @@ fn row_lines(part: &Part<'_>, row: &Row, busy_ns: u64, columns: usize) -> Vec<St
 fn cause_lines(cause: &Cause, row_ns: u64, is_blocked: bool, columns: usize) -> Vec<String> {
     let (thread, share) = (fit(cause.thread.as_deref().unwrap_or_default(), 32), percent(cause.ns, row_ns));
     let words = match cause.kind {
-        _ if !is_blocked => format!("preempted by {thread}"),
+        _ if !is_blocked => format!("held by {thread}"),
         "open" => "still waiting at the end".into(),
         "timer" => "ended by a timer".into(),
         "irq" => "ended by an interrupt".into(),

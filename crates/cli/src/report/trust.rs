@@ -43,6 +43,12 @@ pub fn lines(stats: &Stats, profile: &Profile, columns: usize) -> Vec<String> {
 
     let is_doubtful = is_damaged || lost > 0 || stats.whole() < events - events / 100;
     let mut notes = vec![(if is_doubtful { WARNING } else { DIM }, format!("Trust: {}.", facts.join("; ")))];
+    if !profile.requests.is_empty() {
+        notes.push((
+            DIM,
+            "Requests: `dawdle requests` lists them, and `dawdle explain` says why the slowest were slow.".into(),
+        ));
+    }
     if let Some(first) = stats.problems.first() {
         let more = if stats.problems.len() > 1 { " (`dawdle stats` lists more)" } else { "" };
         notes.push((WARNING, format!("Problem: {}: {}{more}.", first.path, first.problem)));

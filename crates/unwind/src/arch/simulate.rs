@@ -77,9 +77,11 @@ pub(crate) fn simulate_entry(code: &[Section], return_address: u64) -> Option<Ru
     let starts = (return_address.saturating_sub(MAX_BYTES_BACK)..return_address)
         .rev()
         .filter(|&at| may_start_function(code, at));
-    starts
-        .take(MAX_STARTS)
-        .find_map(|start| explore(code, Path::at(start), MAX_INSTRUCTIONS / 10, Some(return_address)))
+    let reach = |start| Some((start, explore(code, Path::at(start), MAX_INSTRUCTIONS / 10, Some(return_address))?));
+    // A false start in the middle of the prologue sees only some of the pushes.
+    let likelihood =
+        |&(start, rule): &(u64, Rule)| (start % 16 == 0, if let Rule::Step(step) = rule { step.cfa.offset } else { 0 });
+    starts.take(MAX_STARTS).filter_map(reach).max_by_key(likelihood).map(|(_, rule)| rule)
 }
 
 /// Follows paths until one leaves the function or, with a `goal`, gets there.

@@ -1,0 +1,165 @@
+//! Why a request took as long as it did.
+
+mod cause;
+mod merge;
+mod split;
+mod tail;
+mod timeline;
+
+use dawdle_profile::{Event, Request, StackId, ThreadId, UserStack};
+use merge::{Likenesses, Merged, merge};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+pub use tail::{Tail, tail};
+use timeline::Timelines;
+
+use crate::{RequestFacts, View, focus::focus, requests::slowest};
+
+/// Which requests to explain. Only those that the recorder kept can be.
+#[derive(Clone, Copy, Debug)]
+pub enum Choice {
+    Activity(u64),
+    Slowest,
+    SlowerThan(u64),
+}
+
+/// In the order in which they claim an instant at which several threads have the activity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PartKind {
+    Cpu,
+    Queued,
+    Wait,
+    Unscheduled,
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub request: RequestFacts,
+    /// The median of the requests with its name.
+    pub typical_ns: Option<u64>,
+    /// They add up to the latency, the largest first.
+    pub parts: Vec<Part>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Part {
+    pub kind: PartKind,
+    pub ns: u64,
+    pub exact: bool,
+    pub samples: u64,
+    pub tid: Option<u32>,
+    pub thread: Option<String>,
+    #[serde(flatten)]
+    pub site: Site,
+    pub cause: Option<Box<Reason>>,
+    /// For unscheduled time: the thread that made the request's future ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub woken_by: Option<Box<Reason>>,
+}
+
+/// Where a thread was.
+#[derive(Debug, Default, Serialize)]
+pub struct Site {
+    /// Root first.
+    pub stack: Vec<String>,
+    pub end: Option<&'static str>,
+    /// The frames that matter.
+    pub focus: Vec<String>,
+    /// Of a wait.
+    pub state: Option<&'static str>,
+    pub idle: bool,
+}
+
+/// A thread and what it was doing, or without ids, a timer or an interrupt.
+#[derive(Debug, Default, Serialize)]
+pub struct Reason {
+    pub kind: &'static str,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub thread: Option<String>,
+    pub activity: Option<String>,
+    /// Of the request with that activity.
+    pub name: Option<String>,
+    /// `None` where nothing was recorded of it meanwhile, and the stack is that with which it ended the wait.
+    pub doing: Option<PartKind>,
+    #[serde(flatten)]
+    pub site: Site,
+    pub cause: Option<Box<Reason>>,
+}
+
+impl Site {
+    fn of(view: &View, stack: Option<UserStack>, event: Option<&Event>) -> Site {
+        let Some(stack) = stack else { return Site::default() };
+        Site {
+            stack: view.names_of(stack.frames).into_iter().map(String::from).collect(),
+            end: Some(stack.end.word()),
+            focus: focus(view, stack, StackId::EMPTY).into_iter().map(|label| label.text(view)).collect(),
+            state: event.and_then(Event::wait).map(|wait| wait.state.word()),
+            idle: event.is_some_and(|event| view.is_idle(event)),
+        }
+    }
+}
+
+struct Explainer<'a> {
+    timelines: Timelines<'a>,
+    likenesses: Likenesses,
+    /// By tid, under its latest name.
+    threads: FxHashMap<u32, ThreadId>,
+}
+
+/// Up to `most` of the chosen requests, the slowest first, and how many were chosen.
+pub fn explain(view: &View, choice: Choice, most: usize) -> (Vec<Explanation>, usize) {
+    let is_chosen = |request: &&Request| match choice {
+        Choice::Activity(id) => request.activity == id,
+        Choice::Slowest => true,
+        Choice::SlowerThan(ns) => request.latency_ns > ns,
+    };
+    let (chosen, mut explainer) = (|| view.profile.requests.iter().filter(is_chosen), Explainer::new(view));
+    (slowest(chosen(), most).into_iter().map(|request| explainer.explain(request)).collect(), chosen().count())
+}
+
+impl<'a> Explainer<'a> {
+    fn new(view: &'a View) -> Self {
+        let threads = view.events().iter().map(|event| (view.profile.thread(event.thread).tid, event.thread)).collect();
+        Explainer { timelines: Timelines::new(view), likenesses: Likenesses::default(), threads }
+    }
+
+    fn explain(&mut self, request: &Request) -> Explanation {
+        let view = self.timelines.view;
+        let pieces = split::split(&self.timelines, request);
+        let keyed: Vec<_> =
+            pieces.into_iter().map(|piece| ((self.likenesses.of(view, &piece), piece.tid), piece)).collect();
+        let mut parts: Vec<Part> = merge(keyed).iter().map(|(_, merged)| self.part(merged, Some(request))).collect();
+        parts.retain(|part| part.ns > 0);
+        let typical_ns = view.profile.latencies.get(&request.name).map(|latencies| latencies.percentile(50.0));
+        Explanation { request: RequestFacts::of(request, &view.profile), typical_ns, parts }
+    }
+
+    fn part(&mut self, merged: &Merged<'a>, request: Option<&Request>) -> Part {
+        let (view, piece) = (self.timelines.view, &merged.example);
+        // The thread of unscheduled time is the one that ended it, which is its cause.
+        let tid = piece.tid.filter(|_| piece.kind != PartKind::Unscheduled);
+        let wakes =
+            request.filter(|_| piece.kind == PartKind::Unscheduled).into_iter().flat_map(|request| &request.wakes);
+        let wake = wakes.into_iter().find(|wake| (piece.range.start..=piece.range.end).contains(&wake.time_ns));
+        let woken_by = wake.and_then(|wake| {
+            let thread = *self.threads.get(&wake.tid)?;
+            Some(Box::new(self.meanwhile(thread, &(piece.range.start..wake.time_ns), None, &mut Vec::new())))
+        });
+        Part {
+            kind: piece.kind,
+            ns: merged.ns.round() as u64,
+            exact: merged.is_exact,
+            samples: merged.samples,
+            tid,
+            thread: tid
+                .and_then(|tid| Some(view.profile.string(view.profile.thread(*self.threads.get(&tid)?).name).into())),
+            site: Site::of(view, piece.event.map(|event| event.stack), piece.event),
+            cause: self.cause(piece, &mut Vec::from_iter(tid)),
+            woken_by,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What a group's slow requests spend time on that its typical ones do not.
+
+use std::collections::BTreeMap;
+
+use dawdle_profile::{Latencies, Outcome, Request, StringId};
+use serde::Serialize;
+
+use super::{
+    Explainer, Part,
+    merge::{Likeness, Merged, merge},
+    split::split,
+};
+use crate::View;
+
+/// Typical requests are those between these percentiles.
+const TYPICAL: (f64, f64) = (40.0, 60.0);
+/// More typical requests than this add nothing but time.
+const MAX_TYPICAL: usize = 2000;
+/// A percentile is the middle of a bucket, and a request of just that latency may be this far from it.
+const BUCKET_SLACK: f64 = 0.005;
+
+#[derive(Debug, Serialize)]
+pub struct Tail {
+    pub name: String,
+    pub count: u64,
+    pub typical_ns: u64,
+    pub tail_ns: u64,
+    /// How much longer the mean request of the tail takes than the mean typical one.
+    pub excess_ns: u64,
+    /// How many requests of the tail were looked at.
+    pub examined: usize,
+    pub parts: Vec<Part>,
+}
+
+/// The groups whose tails lose the most time in all come first.
+pub fn tail(view: &View, percentile: f64) -> Vec<Tail> {
+    let (mut explainer, mut by_name) = (Explainer::new(view), BTreeMap::<StringId, Vec<&Request>>::new());
+    for request in view.profile.requests.iter().filter(|request| request.outcome == Outcome::Done) {
+        by_name.entry(request.name).or_default().push(request);
+    }
+    let of_group = |(name, requests): (StringId, Vec<&Request>)| {
+        Some(explainer.tail(view.profile.string(name), view.profile.latencies.get(&name)?, &requests, percentile))
+    };
+    let mut tails: Vec<Tail> = by_name.into_iter().filter_map(of_group).collect();
+    tails.sort_by_key(|tail| std::cmp::Reverse(u128::from(tail.excess_ns) * u128::from(tail.count)));
+    tails
+}
+
+/// Those in the fair sample with their weights; if it has none, the others, which were kept for being slow or sampled.
+fn weighted<'a>(requests: &[&'a Request], from_ns: u64, to_ns: u64) -> Vec<(&'a Request, f64)> {
+    let range = from_ns as f64 * (1.0 - BUCKET_SLACK)..=to_ns as f64 * (1.0 + BUCKET_SLACK);
+    let within = || requests.iter().copied().filter(|request| range.contains(&(request.latency_ns as f64)));
+    let fair: Vec<_> =
+        within().filter(|request| request.weight > 0).map(|request| (request, request.weight.into())).collect();
+    if fair.is_empty() { within().map(|request| (request, 1.0)).collect() } else { fair }
+}
+
+impl<'a> Explainer<'a> {
+    fn tail(&mut self, name: &str, latencies: &Latencies, requests: &[&Request], percentile: f64) -> Tail {
+        let tail_ns = latencies.percentile(percentile);
+        let slow = weighted(requests, tail_ns, u64::MAX);
+        let typical = weighted(requests, latencies.percentile(TYPICAL.0), latencies.percentile(TYPICAL.1));
+        let typical: Vec<_> = typical.iter().copied().step_by(typical.len().div_ceil(MAX_TYPICAL).max(1)).collect();
+        let (mut extra, usual) = (self.mean(&slow), self.mean(&typical));
+        let total = |parts: &[(Likeness, Merged<'_>)]| parts.iter().map(|(_, merged)| merged.ns).sum::<f64>();
+        let excess_ns = (total(&extra) - total(&usual)) as u64;
+        let usual: BTreeMap<Likeness, f64> =
+            usual.into_iter().map(|(likeness, merged)| (likeness, merged.ns)).collect();
+        extra.iter_mut().for_each(|(likeness, merged)| merged.ns -= usual.get(likeness).unwrap_or(&0.0));
+        extra.retain(|(_, merged)| merged.ns >= 1.0);
+        extra.sort_by(|a, b| b.1.ns.total_cmp(&a.1.ns));
+        let parts = extra
+            .iter()
+            .map(|(_, merged)| Part { tid: None, thread: None, exact: false, ..self.part(merged, None) })
+            .collect();
+        Tail {
+            name: name.into(),
+            count: latencies.count(),
+            typical_ns: latencies.percentile(50.0),
+            tail_ns,
+            excess_ns,
+            examined: slow.len(),
+            parts,
+        }
+    }
+
+    /// The parts of the mean request.
+    fn mean(&mut self, requests: &[(&Request, f64)]) -> Vec<(Likeness, Merged<'a>)> {
+        let (total, mut all): (f64, _) = (requests.iter().map(|(_, weight)| weight).sum(), Vec::new());
+        for (request, weight) in requests {
+            for mut piece in split(&self.timelines, request) {
+                piece.ns *= weight / total;
+                all.push((self.likenesses.of(self.timelines.view, &piece), piece));
+            }
+        }
+        merge(all)
+    }
+}

@@ -1,0 +1,132 @@
+//! What one thread was doing between two times.
+
+use std::ops::Range;
+
+use dawdle_profile::{Event, Wait};
+use rustc_hash::FxHashMap;
+
+use super::PartKind;
+use crate::{Doing, View};
+
+/// Some time, and the event that accounts for it.
+#[derive(Clone)]
+pub(super) struct Piece<'a> {
+    pub kind: PartKind,
+    pub ns: f64,
+    /// Its bounds were measured, and it is no share worked out from samples.
+    pub is_exact: bool,
+    pub tid: Option<u32>,
+    pub event: Option<&'a Event>,
+    /// Where to look for its cause.
+    pub range: Range<u64>,
+}
+
+/// A stretch of a thread's time: part of a long wait, or without an event, what lies between those.
+pub(super) struct Stretch<'a> {
+    pub range: Range<u64>,
+    pub kind: PartKind,
+    pub wait: Option<&'a Event>,
+}
+
+#[derive(Default)]
+struct Lane<'a> {
+    /// Waits that were all kept, and so have exact bounds. They do not overlap.
+    long: Vec<&'a Event>,
+    sampled: Vec<&'a Event>,
+}
+
+pub(super) struct Timelines<'a> {
+    pub view: &'a View,
+    lanes: FxHashMap<u32, Lane<'a>>,
+}
+
+/// The part of a wait before the thread was woken, and the part after.
+pub(super) fn phases(event: &Event, wait: &Wait) -> [(PartKind, Range<u64>); 2] {
+    let end = event.time_ns.saturating_add(wait.duration_ns);
+    let woken = end - wait.queued_ns.unwrap_or(0);
+    [(PartKind::Wait, event.time_ns..woken), (PartKind::Queued, woken..end)]
+}
+
+pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    let start = a.start.max(b.start);
+    start..a.end.min(b.end).max(start)
+}
+
+impl<'a> Timelines<'a> {
+    pub fn new(view: &'a View) -> Self {
+        let mut lanes = FxHashMap::<u32, Lane<'a>>::default();
+        for event in view.events() {
+            let lane = lanes.entry(view.profile.thread(event.thread).tid).or_default();
+            let is_long = event.wait().is_some_and(|wait| wait.duration_ns == event.weight_ns);
+            if is_long { &mut lane.long } else { &mut lane.sampled }.push(event);
+        }
+        Timelines { view, lanes }
+    }
+
+    /// They cover `range`, in order.
+    pub fn stretches(&self, tid: u32, range: &Range<u64>) -> Vec<Stretch<'a>> {
+        let long = self.lanes.get(&tid).map_or(&[][..], |lane| &lane.long);
+        let first = long.partition_point(|wait| wait.time_ns <= range.start).saturating_sub(1);
+        let (mut stretches, mut covered) = (Vec::new(), range.start);
+        for &event in long[first..].iter().take_while(|wait| wait.time_ns < range.end) {
+            for (kind, phase) in event.wait().into_iter().flat_map(|wait| phases(event, wait)) {
+                let phase = overlap(&phase, &(covered..range.end));
+                if !phase.is_empty() {
+                    stretches.push(Stretch { range: covered..phase.start, kind: PartKind::Cpu, wait: None });
+                    covered = phase.end;
+                    stretches.push(Stretch { range: phase, kind, wait: Some(event) });
+                }
+            }
+        }
+        stretches.push(Stretch { range: covered..range.end, kind: PartKind::Cpu, wait: None });
+        stretches.retain(|stretch| !stretch.range.is_empty());
+        stretches
+    }
+
+    /// Shares `ns` out by the weights of the thread's samples and short waits in `ranges`.
+    pub fn share_out(&self, tid: u32, ranges: &[Range<u64>], ns: f64) -> Vec<Piece<'a>> {
+        let sampled = self.lanes.get(&tid).map_or(&[][..], |lane| &lane.sampled);
+        let at = |time| sampled.partition_point(|event| event.time_ns < time);
+        let events: Vec<&Event> =
+            ranges.iter().flat_map(|range| &sampled[at(range.start)..at(range.end)]).copied().collect();
+        let weight: f64 = events.iter().map(|event| event.weight_ns as f64).sum();
+        let unknown = Piece {
+            kind: PartKind::Unknown,
+            ns,
+            is_exact: false,
+            tid: Some(tid).filter(|&tid| tid != 0),
+            event: None,
+            range: 0..0,
+        };
+        if weight == 0.0 {
+            return vec![unknown];
+        }
+        let pieces_of = |event: &'a Event| {
+            let unknown = unknown.clone();
+            self.view.parts(event).map(move |(doing, part)| {
+                let [blocked, queued] =
+                    event.wait().map_or([(PartKind::Cpu, 0..0), (PartKind::Cpu, 0..0)], |wait| phases(event, wait));
+                let (kind, range) = if doing == Doing::Queued { queued } else { blocked };
+                Piece { kind, ns: ns * part as f64 / weight, event: Some(event), range, ..unknown.clone() }
+            })
+        };
+        events.into_iter().flat_map(pieces_of).collect()
+    }
+
+    /// All of a thread's time in `range`.
+    pub fn pieces(&self, tid: u32, range: &Range<u64>) -> Vec<Piece<'a>> {
+        let (waits, between): (Vec<_>, Vec<_>) =
+            self.stretches(tid, range).into_iter().partition(|stretch| stretch.wait.is_some());
+        let between: Vec<Range<u64>> = between.into_iter().map(|stretch| stretch.range).collect();
+        let mut pieces =
+            self.share_out(tid, &between, between.iter().map(|range| (range.end - range.start) as f64).sum());
+        pieces.extend(waits.iter().map(|stretch| stretch.piece(tid, (stretch.range.end - stretch.range.start) as f64)));
+        pieces
+    }
+}
+
+impl<'a> Stretch<'a> {
+    pub fn piece(&self, tid: u32, ns: f64) -> Piece<'a> {
+        Piece { kind: self.kind, ns, is_exact: true, tid: Some(tid), event: self.wait, range: self.range.clone() }
+    }
+}

@@ -1,0 +1,100 @@
+//! Requests by name, and the slowest of them.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use dawdle_profile::{Latencies, Profile, Request, counter};
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct RequestSummary {
+    pub groups: Vec<RequestGroup>,
+    /// Those that never ended are among them.
+    pub slowest: Vec<RequestFacts>,
+    /// Calls that made no sense or passed a limit, by kind.
+    pub faults: BTreeMap<String, u64>,
+}
+
+/// Every request of one name that was done.
+#[derive(Debug, Serialize)]
+pub struct RequestGroup {
+    pub name: String,
+    pub count: u64,
+    pub p50_ns: u64,
+    pub p90_ns: u64,
+    pub p99_ns: u64,
+    pub p999_ns: u64,
+    pub max_ns: u64,
+    pub histogram: Vec<Bar>,
+}
+
+/// The requests that took from `from_ns` to twice that.
+#[derive(Debug, Serialize)]
+pub struct Bar {
+    pub from_ns: u64,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RequestFacts {
+    pub pid: u32,
+    pub activity: String,
+    pub name: String,
+    pub start_ns: u64,
+    pub offset_ns: u64,
+    pub latency_ns: u64,
+    pub outcome: &'static str,
+}
+
+impl RequestFacts {
+    pub(crate) fn of(request: &Request, profile: &Profile) -> RequestFacts {
+        RequestFacts {
+            pid: request.pid,
+            activity: request.activity.to_string(),
+            name: profile.string(request.name).into(),
+            start_ns: request.start_ns,
+            offset_ns: request.start_ns.saturating_sub(profile.info.start_ns),
+            latency_ns: request.latency_ns,
+            outcome: request.outcome.word(),
+        }
+    }
+}
+
+pub(crate) fn slowest<'a>(requests: impl Iterator<Item = &'a Request>, count: usize) -> Vec<&'a Request> {
+    let mut requests = Vec::from_iter(requests);
+    requests.sort_by_key(|request| Reverse(request.latency_ns));
+    requests.truncate(count);
+    requests
+}
+
+/// The groups with the most requests come first.
+pub fn requests(profile: &Profile, slowest_count: usize) -> RequestSummary {
+    let mut groups: Vec<_> =
+        profile.latencies.iter().map(|(&name, latencies)| group(profile.string(name), latencies)).collect();
+    groups.sort_by_key(|group| Reverse(group.count));
+    let slowest = slowest(profile.requests.iter(), slowest_count);
+    RequestSummary {
+        groups,
+        slowest: slowest.into_iter().map(|request| RequestFacts::of(request, profile)).collect(),
+        faults: profile.counters.group(counter::REQUEST_FAULTS).map(|(word, count)| (word.into(), count)).collect(),
+    }
+}
+
+fn group(name: &str, latencies: &Latencies) -> RequestGroup {
+    let mut bars = BTreeMap::<u64, u64>::new();
+    for (ns, count) in latencies.counts() {
+        let bar = bars.entry(1 << (ns | 1).ilog2()).or_default();
+        *bar = bar.saturating_add(count);
+    }
+    let [p50_ns, p90_ns, p99_ns, p999_ns] = [50.0, 90.0, 99.0, 99.9].map(|percent| latencies.percentile(percent));
+    let histogram = bars.into_iter().map(|(from_ns, count)| Bar { from_ns, count }).collect();
+    RequestGroup {
+        name: name.into(),
+        count: latencies.count(),
+        p50_ns,
+        p90_ns,
+        p99_ns,
+        p999_ns,
+        max_ns: latencies.max_ns,
+        histogram,
+    }
+}

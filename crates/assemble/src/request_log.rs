@@ -1,0 +1,120 @@
+//! Counting every request, and choosing those whose boundaries are kept, so that the file does not grow with their rate.
+
+use std::io::Write;
+
+use dawdle_profile::{Counters, Latencies, Outcome, Request, StringId, Writer, counter};
+use rustc_hash::FxHashMap;
+
+use crate::requests::Held;
+
+/// Requests with further names are counted together.
+const MAX_GROUPS: usize = 1000;
+const OTHER: &str = "[other]";
+/// Between two flushes, this many are all kept.
+const ALL_KEPT: u32 = 2000;
+/// After that, each group's requests are sampled by their latency's power of two, starting with about this many of each.
+const FIRST_KEPT: u32 = 32;
+/// A group's slowest so far are always kept.
+const SLOWEST_KEPT: usize = 20;
+/// Between two flushes, of those that did not end.
+const UNFINISHED_KEPT: u32 = 2000;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Fault {
+    LoneEnd,
+    /// A second begin with the same id.
+    Abandoned,
+    NeverEnded,
+    TooManyOpen,
+    TooManyNames,
+    /// Requests that were open, and calls that were made, while a journal dropped records.
+    AcrossGap,
+}
+
+const FAULT_WORDS: [&str; 6] =
+    ["lone_end", "abandoned", "never_ended", "too_many_open", "too_many_names", "across_gap"];
+
+#[derive(Default)]
+struct Group {
+    /// Since the last flush, like `seen`.
+    latencies: Latencies,
+    /// By the latency's power of two.
+    seen: FxHashMap<u32, u32>,
+    /// Sorted.
+    slowest: Vec<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct RequestLog {
+    pub held: Held,
+    pub done: u64,
+    names: FxHashMap<Box<str>, StringId>,
+    groups: FxHashMap<StringId, Group>,
+    done_since_flush: u32,
+    unfinished_since_flush: u32,
+    faults: [u64; FAULT_WORDS.len()],
+    random: u64,
+}
+
+impl RequestLog {
+    pub fn count(&mut self, fault: Fault) {
+        self.faults[fault as usize] += 1;
+    }
+
+    pub fn name(&mut self, name: &str, writer: &mut Writer<impl Write>) -> StringId {
+        if let Some(&id) = self.names.get(name) {
+            return id;
+        }
+        if self.names.len() == MAX_GROUPS {
+            self.count(Fault::TooManyNames);
+            return writer.string(OTHER);
+        }
+        *self.names.entry(name.into()).or_insert(writer.string(name))
+    }
+
+    /// `is_named` says that a sample or a wait has its activity.
+    pub fn add(&mut self, mut request: Request, is_named: bool, writer: &mut Writer<impl Write>) {
+        let is_notable = if request.outcome == Outcome::Done {
+            self.count_and_weigh(&mut request)
+        } else {
+            self.count(if request.outcome == Outcome::Open { Fault::NeverEnded } else { Fault::Abandoned });
+            self.unfinished_since_flush += 1;
+            self.unfinished_since_flush <= UNFINISHED_KEPT
+        };
+        if is_notable || is_named || request.weight > 0 {
+            writer.request(&request);
+        }
+    }
+
+    /// Gives it a weight if it falls in the sample. True if it is one of its group's slowest.
+    fn count_and_weigh(&mut self, request: &mut Request) -> bool {
+        let first_kept = (FIRST_KEPT / (self.groups.len() as u32).max(1).isqrt()).max(1);
+        let (group, latency) = (self.groups.entry(request.name).or_default(), request.latency_ns);
+        group.latencies.add(latency);
+        (self.done, self.done_since_flush) = (self.done + 1, self.done_since_flush + 1);
+
+        let seen = group.seen.entry((latency | 1).ilog2()).or_default();
+        *seen += 1;
+        let one_in = if self.done_since_flush <= ALL_KEPT { 1 } else { seen.div_ceil(first_kept) };
+        self.random = self.random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        request.weight = if ((self.random >> 32) as u32).is_multiple_of(one_in) { one_in } else { 0 };
+
+        let is_slowest = group.slowest.len() < SLOWEST_KEPT || latency > group.slowest[0];
+        if is_slowest {
+            group.slowest.insert(group.slowest.partition_point(|&other| other < latency), latency);
+            group.slowest.drain(..group.slowest.len().saturating_sub(SLOWEST_KEPT));
+        }
+        is_slowest
+    }
+
+    pub fn flush(&mut self, counters: &mut Counters, writer: &mut Writer<impl Write>) {
+        for (&name, group) in self.groups.iter_mut().filter(|(_, group)| !group.seen.is_empty()) {
+            writer.latencies(name, &std::mem::take(&mut group.latencies));
+            group.seen.clear();
+        }
+        (self.done_since_flush, self.unfinished_since_flush) = (0, 0);
+        for (word, count) in FAULT_WORDS.into_iter().zip(self.faults).filter(|&(_, count)| count > 0) {
+            counters.set(format!("{}{word}", counter::REQUEST_FAULTS), count);
+        }
+    }
+}

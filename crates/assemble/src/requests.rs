@@ -1,0 +1,180 @@
+//! One process's requests, from its journal: which are open, and which thread has worked for which.
+
+use std::{collections::hash_map::Entry, io::Write};
+
+use dawdle_profile::{Activity, Outcome, Request, Stint, Wake, Writer};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Call, JournalEntry,
+    request_log::{Fault, RequestLog},
+};
+
+/// Of all open requests together; a request that needs more is marked as partial.
+const MAX_STINTS: usize = 1 << 20;
+const MAX_STINTS_OF_ONE: usize = 4096;
+const MAX_OPEN: usize = 100_000;
+
+struct Open {
+    request: Request,
+    /// A sample or a wait has it as its activity.
+    is_named: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Requests {
+    open: FxHashMap<u64, Open>,
+    /// By thread: its activity and since when.
+    threads: FxHashMap<u32, (Activity, u64)>,
+    /// By id, the threads that have it as their activity. There is seldom more than one.
+    holders: FxHashMap<u64, (u32, Vec<u32>)>,
+    /// Records were dropped up to this time, so a begin and an end might not be of the same request.
+    doubtful_until: u64,
+    has_journal: bool,
+    /// It has a journal that is not open yet, or that another recorder reads.
+    is_unread: bool,
+}
+
+/// What all processes' open requests hold, so that the total can be bounded.
+#[derive(Default)]
+pub(crate) struct Held {
+    requests: usize,
+    stints: usize,
+}
+
+impl Open {
+    fn add_stint(&mut self, tid: u32, since: u64, until: u64, held: &mut Held) {
+        let request = &mut self.request;
+        if request.stints.len() + request.wakes.len() == MAX_STINTS_OF_ONE || held.stints >= MAX_STINTS {
+            request.is_partial = true;
+            return;
+        }
+        held.stints += 1;
+        request.stints.push(Stint { tid, from_ns: since.max(request.start_ns), to_ns: until });
+    }
+}
+
+impl Requests {
+    pub fn has_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn expect_journal(&mut self) {
+        self.is_unread |= !self.has_journal;
+    }
+
+    /// By the journal.
+    pub fn activity_of(&self, tid: u32) -> Activity {
+        self.threads
+            .get(&tid)
+            .map_or(if self.is_unread { Activity::Unknown } else { Activity::None }, |thread| thread.0)
+    }
+
+    /// An event has this activity, so its request is worth keeping.
+    pub fn mention(&mut self, activity: Activity) {
+        if let Activity::Id(id) = activity
+            && let Some(open) = self.open.get_mut(&id)
+        {
+            open.is_named = true;
+        }
+    }
+
+    pub fn apply(&mut self, entry: JournalEntry, log: &mut RequestLog, writer: &mut Writer<impl Write>) {
+        let JournalEntry { time, pid, tid, call } = entry;
+        match call {
+            Call::Opened { is_read, .. } => (self.has_journal, self.is_unread) = (true, !is_read),
+            Call::Activity(id) => self.switch(tid, Activity::from_id(id), time, &mut log.held),
+            Call::Begin { .. } | Call::End(_) if time < self.doubtful_until => log.count(Fault::AcrossGap),
+            Call::Begin { id, name } => {
+                self.close(id, time, Outcome::Abandoned, log, writer);
+                if log.held.requests >= MAX_OPEN {
+                    return log.count(Fault::TooManyOpen);
+                }
+                log.held.requests += 1;
+                let request = Request {
+                    pid,
+                    activity: id,
+                    name: log.name(&name, writer),
+                    start_ns: time,
+                    latency_ns: 0,
+                    outcome: Outcome::Open,
+                    weight: 0,
+                    is_partial: self.activity_of(tid) == Activity::Unknown,
+                    stints: Vec::new(),
+                    wakes: Vec::new(),
+                };
+                self.open.insert(id, Open { request, is_named: false });
+            }
+            Call::End(id) if self.open.contains_key(&id) => self.close(id, time, Outcome::Done, log, writer),
+            Call::End(_) => log.count(Fault::LoneEnd),
+            Call::Wake(id) => {
+                let activity = self.activity_of(tid);
+                let has_room =
+                    |open: &&mut Open| open.request.stints.len() + open.request.wakes.len() < MAX_STINTS_OF_ONE;
+                if let Some(open) = self.open.get_mut(&id).filter(has_room).filter(|_| log.held.stints < MAX_STINTS) {
+                    log.held.stints += 1;
+                    open.request.wakes.push(Wake { tid, time_ns: time, activity });
+                }
+            }
+            // Any open request may have ended in the gap, and its id have been used again.
+            Call::Gap { until } => {
+                self.doubtful_until = self.doubtful_until.max(until);
+                self.switch(tid, Activity::Unknown, time, &mut log.held);
+                for (_, open) in self.open.drain() {
+                    log.held.release(&open.request);
+                    log.count(Fault::AcrossGap);
+                }
+            }
+        }
+    }
+
+    /// The process or the recording is over.
+    pub fn finish(&mut self, time: u64, log: &mut RequestLog, writer: &mut Writer<impl Write>) {
+        let mut oldest_first: Vec<(u64, u64)> =
+            self.open.iter().map(|(&id, open)| (open.request.start_ns, id)).collect();
+        oldest_first.sort_unstable();
+        oldest_first.into_iter().for_each(|(_, id)| self.close(id, time, Outcome::Open, log, writer));
+    }
+
+    fn close(&mut self, id: u64, time: u64, outcome: Outcome, log: &mut RequestLog, writer: &mut Writer<impl Write>) {
+        let Some(mut open) = self.open.remove(&id) else { return };
+        for &tid in self.holders.get(&id).into_iter().flat_map(|(first, others)| others.iter().chain([first])) {
+            open.add_stint(tid, self.threads.get(&tid).map_or(time, |thread| thread.1), time, &mut log.held);
+        }
+        log.held.release(&open.request);
+        let request = Request { latency_ns: time.saturating_sub(open.request.start_ns), outcome, ..open.request };
+        log.add(request, open.is_named, writer);
+    }
+
+    fn switch(&mut self, tid: u32, activity: Activity, time: u64, held: &mut Held) {
+        let previous = if activity == Activity::None {
+            self.threads.remove(&tid)
+        } else {
+            self.threads.insert(tid, (activity, time))
+        };
+        if let Some((Activity::Id(id), since)) = previous {
+            if let Some(open) = self.open.get_mut(&id) {
+                open.add_stint(tid, since, time, held);
+            }
+            if let Entry::Occupied(mut holders) = self.holders.entry(id) {
+                let (first, others) = holders.get_mut();
+                others.retain(|&other| other != tid);
+                match others.pop_if(|_| *first == tid) {
+                    Some(other) => *first = other,
+                    None if *first == tid => _ = holders.remove(),
+                    None => {}
+                }
+            }
+        }
+        if let Activity::Id(id) = activity {
+            self.holders.entry(id).and_modify(|(_, others)| others.push(tid)).or_insert((tid, Vec::new()));
+        }
+    }
+}
+
+impl Held {
+    fn release(&mut self, request: &Request) {
+        self.requests -= 1;
+        self.stints -= request.stints.len() + request.wakes.len();
+    }
+}

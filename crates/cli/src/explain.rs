@@ -1,0 +1,176 @@
+//! `dawdle explain`.
+
+use anyhow::ensure;
+use dawdle_analysis::{Choice, Explanation, Part, PartKind, Reason, Site, Tail, View};
+use serde_json::json;
+
+use crate::{
+    args::Explain,
+    files::read_profile,
+    report::chain,
+    requests::{doubts, outcome, require_requests, title},
+    terminal::{self, BOLD, DIM, fit},
+    units::{count, counted, percent, time},
+};
+
+const INDENT: usize = 18;
+const FRAMES_SHOWN: usize = 3;
+const MOST_PARTS: usize = 6;
+/// In text; JSON has them all.
+const MOST_REQUESTS: usize = 20;
+const MOST_TAILS: usize = 5;
+const DEFAULT_SLOWEST: usize = 3;
+
+pub fn run(arguments: &Explain) -> anyhow::Result<()> {
+    let view = View::with_all_events(read_profile(&arguments.input.file)?.0, &arguments.names.filter());
+    let columns = terminal::size(std::io::stdout()).map_or(100, |(columns, _)| columns.max(60));
+    if !arguments.json {
+        require_requests(&view.profile, &arguments.names.request)?;
+    }
+    let blocks: Vec<Vec<String>> = if let Some(percentile) = arguments.tail {
+        let tails = dawdle_analysis::tail(&view, percentile);
+        if arguments.json {
+            return Ok(terminal::print_json(&json!({"percentile": percentile, "groups": tails}))?);
+        }
+        ensure!(!tails.is_empty(), "no request was done. `dawdle explain --slowest 3` shows those that never ended");
+        let shown = tails.iter().take(MOST_TAILS).map(|tail| tail_lines(tail, percentile, columns));
+        shown.chain(left_out(tails.len(), MOST_TAILS, "name")).collect()
+    } else {
+        let most = if arguments.json { usize::MAX } else { MOST_REQUESTS };
+        let (choice, most) = match (arguments.activity, arguments.slower_than) {
+            (Some(id), _) => (Choice::Activity(id), most),
+            (_, Some(limit)) => (Choice::SlowerThan(limit.as_nanos() as u64), most),
+            _ => (Choice::Slowest, arguments.slowest.unwrap_or(DEFAULT_SLOWEST)),
+        };
+        let (requests, chosen) = dawdle_analysis::explain(&view, choice, most);
+        if let Choice::Activity(id) = choice {
+            ensure!(
+                chosen > 0,
+                "no request {id} is in the profile. Every request is counted, but of the fast ones only a sample is kept; `dawdle requests` lists the slowest"
+            );
+        }
+        if arguments.json {
+            return Ok(terminal::print_json(&json!({"requests": requests}))?);
+        }
+        let none = (chosen == 0).then(|| vec!["No request was slower than that.".into()]);
+        let more = left_out(chosen, most, "request").filter(|_| !matches!(choice, Choice::Slowest));
+        requests.iter().map(|request| request_lines(request, columns)).chain(none).chain(more).collect()
+    };
+    let blocks: Vec<Vec<String>> = blocks.into_iter().chain(doubts(&view.profile).map(|line| vec![line])).collect();
+    Ok(terminal::print_lines(blocks.join(&String::new()))?)
+}
+
+fn left_out(all: usize, shown: usize, noun: &str) -> Option<Vec<String>> {
+    (all > shown)
+        .then(|| vec![format!("{DIM}and {} more; --json has them all{DIM:#}", counted((all - shown) as u64, noun))])
+}
+
+fn request_lines(Explanation { request, typical_ns, parts }: &Explanation, columns: usize) -> Vec<String> {
+    let typical = typical_ns.map(|ns| format!("   {DIM}(typical: {}){DIM:#}", time(ns))).unwrap_or_default();
+    let heading = format!(
+        "{BOLD}{}   {}{BOLD:#}{}{typical}",
+        title(&request.name, &request.activity),
+        time(request.latency_ns),
+        outcome(request)
+    );
+    [vec![heading], parts_lines(parts, request.latency_ns, columns)].concat()
+}
+
+fn tail_lines(tail: &Tail, percentile: f64, columns: usize) -> Vec<String> {
+    let (name, all) = (fit(&tail.name, 60), counted(tail.count, "request"));
+    let heading = format!(
+        "{BOLD}{name}{BOLD:#}   {all}, typically {}; p{percentile} is {}",
+        time(tail.typical_ns),
+        time(tail.tail_ns)
+    );
+    let lead = format!(
+        "Those at or above it take {} longer {DIM}(the mean of {}){DIM:#}:",
+        time(tail.excess_ns),
+        count(tail.examined as u64)
+    );
+    let extra_ns = tail.parts.iter().fold(0u64, |total, part| total.saturating_add(part.ns));
+    [vec![heading, lead], parts_lines(&tail.parts, extra_ns, columns)].concat()
+}
+
+fn parts_lines(parts: &[Part], whole_ns: u64, columns: usize) -> Vec<String> {
+    let shown = parts.iter().take(MOST_PARTS).take_while(|part| part.ns >= whole_ns / 100).count();
+    let row = |ns, text: &str| format!("{:>9}{:>7}  {text}", time(ns), percent(ns, whole_ns));
+    let mut lines = Vec::new();
+    for part in &parts[..shown] {
+        let sentences = sentences(part, columns - INDENT);
+        lines.push(row(part.ns, &sentences[0]));
+        lines.extend(sentences[1..].iter().map(|sentence| format!("{:INDENT$}{sentence}", "")));
+    }
+    let rest = parts[shown..].iter().fold(0u64, |total, part| total.saturating_add(part.ns));
+    lines.extend(
+        (rest > 0)
+            .then(|| format!("{DIM}{}{DIM:#}", row(rest, &counted((parts.len() - shown) as u64, "smaller part")))),
+    );
+    lines
+}
+
+/// ` in a > b`, leaving `used` columns for other words.
+fn place(site: &Site, columns: usize, used: usize) -> String {
+    let frames = &site.focus[site.focus.len().saturating_sub(FRAMES_SHOWN)..];
+    let line = chain::lines(frames, false, columns.saturating_sub(used + 4).max(30), 1).concat();
+    if line.is_empty() { line } else { format!(" in {line}") }
+}
+
+/// What a thread was doing and, if no other thread is behind that, what it was waiting for.
+fn doing(kind: PartKind, site: &Site, cause: Option<&Reason>, columns: usize) -> String {
+    let waiting_for = match (site.state, cause.map(|cause| cause.kind)) {
+        _ if kind != PartKind::Wait => "",
+        (Some("io"), _) => ", waiting for the disk",
+        (Some("stopped"), _) => ", stopped",
+        (_, Some("timer")) => ", until a timer ran out",
+        (_, Some("irq")) => ", waiting for a device or the network",
+        (_, None) => ", and still was at the end",
+        _ => "",
+    };
+    let verb = match kind {
+        PartKind::Cpu => "running",
+        PartKind::Queued => "waiting for a CPU",
+        PartKind::Wait if site.idle => "idle",
+        PartKind::Wait => "blocked",
+        PartKind::Unscheduled => return "on no thread: in a queue, or its future was pending".into(),
+        PartKind::Unknown => return "too short to have been sampled".into(),
+    };
+    format!("{verb}{}{waiting_for}", place(site, columns, verb.len() + waiting_for.len()))
+}
+
+fn sentences(part: &Part, columns: usize) -> Vec<String> {
+    let samples = if part.samples > 0 { format!(" ({})", counted(part.samples, "sample")) } else { String::new() };
+    let mut sentences = vec![doing(part.kind, &part.site, part.cause.as_deref(), columns - samples.len()) + &samples];
+    follow("woken by", part.woken_by.as_deref(), columns, &mut sentences);
+    follow(link(part.kind), part.cause.as_deref(), columns, &mut sentences);
+    sentences
+}
+
+fn link(effect: PartKind) -> &'static str {
+    match effect {
+        PartKind::Queued => "held by",
+        PartKind::Unscheduled => "taken up by",
+        _ => "behind",
+    }
+}
+
+/// A line for each thread on the way to the root cause, and one for what it was doing.
+fn follow(link_word: &str, reason: Option<&Reason>, columns: usize, sentences: &mut Vec<String>) {
+    let Some((reason, thread)) = reason.and_then(|reason| Some((reason, fit(reason.thread.as_ref()?, 20)))) else {
+        return;
+    };
+    let thread = reason.tid.map_or(thread.clone(), |tid| format!("{thread} ({tid})"));
+    let who = match &reason.activity {
+        Some(activity) => format!("{} on {thread}", title(reason.name.as_deref().unwrap_or("activity"), activity)),
+        None => thread,
+    };
+    let Some(kind) = reason.doing else {
+        return sentences
+            .push(format!("{link_word} {who}{}", place(&reason.site, columns, link_word.len() + who.len() + 1)));
+    };
+    sentences.push(format!("{link_word} {who}, which was"));
+    // Why a thread had nothing to do is not part of the answer.
+    let cause = reason.cause.as_deref();
+    sentences.push(doing(kind, &reason.site, cause, columns));
+    follow(link(kind), cause.filter(|_| !reason.site.idle), columns, sentences);
+}

@@ -1,0 +1,106 @@
+//! `dawdle requests`.
+
+use anyhow::ensure;
+use dawdle_analysis::{RequestFacts, RequestGroup, RequestSummary, View};
+use dawdle_profile::{Profile, counter};
+
+use crate::{
+    args::Requests,
+    files::read_profile,
+    terminal::{self, BOLD, DIM, WARNING, fit},
+    units::{count, time},
+};
+
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const MOST_GROUPS: usize = 20;
+
+pub fn run(arguments: &Requests) -> anyhow::Result<()> {
+    let view = View::new(read_profile(&arguments.input.file)?.0, &arguments.names.filter());
+    let summary = dawdle_analysis::requests(&view.profile, arguments.slowest);
+    if arguments.json {
+        return Ok(terminal::print_json(&summary)?);
+    }
+    require_requests(&view.profile, &arguments.names.request)?;
+    Ok(terminal::print_lines(lines(&summary, &view.profile))?)
+}
+
+pub fn require_requests(profile: &Profile, names: &[String]) -> anyhow::Result<()> {
+    let has_some = !profile.requests.is_empty();
+    ensure!(has_some || names.is_empty(), "no request has that in its name. `dawdle requests` lists the names");
+    ensure!(
+        has_some,
+        "this profile has no requests. A program marks them with the dawdle library: dawdle_begin and dawdle_end in C, or its tower or tracing layer in Rust"
+    );
+    Ok(())
+}
+
+/// `GET /cart #8812`
+pub fn title(name: &str, activity: &str) -> String {
+    format!("{} #{activity}", fit(name, 60)).trim_start().into()
+}
+
+pub fn outcome(request: &RequestFacts) -> &'static str {
+    match request.outcome {
+        "open" => " and never ended",
+        "abandoned" => " until its id was used again",
+        _ => "",
+    }
+}
+
+/// What makes the counts less than exact.
+pub fn doubts(profile: &Profile) -> Option<String> {
+    let journal = profile.counters.group(counter::LOST).filter(|(cause, _)| cause.starts_with("journal"));
+    let all = profile.counters.group(counter::REQUEST_FAULTS).chain(journal).filter(|&(_, count)| count > 0);
+    let words: Vec<String> = all.map(|(word, number)| format!("{} {}", fit(word, 40), count(number))).collect();
+    (!words.is_empty())
+        .then(|| format!("{WARNING}Not counted as done, or not by name:{WARNING:#} {}", words.join(", ")))
+}
+
+fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
+    let columns = terminal::size(std::io::stdout()).map_or(120, |(columns, _)| columns);
+    let groups = &summary.groups[..summary.groups.len().min(MOST_GROUPS)];
+    let powers = || groups.iter().flat_map(|group| &group.histogram).map(|bar| bar.from_ns.ilog2());
+    let (lowest, highest) = (powers().min().unwrap_or(0), powers().max().unwrap_or(0));
+    let scale = format!("{} to {}", time(1 << lowest), time(2 << highest));
+    let width = (highest - lowest + 1).max(scale.chars().count() as u32) as usize;
+    let titles: String = ["p50", "p90", "p99", "p99.9", "max"].map(|title| format!("{title:>9}")).concat();
+    // On a narrow screen, the name matters more than the histogram.
+    let has_room = columns >= 58 + width + 20;
+    let cell = |text: String| if has_room { format!("{text:width$}  ") } else { String::new() };
+    let mut lines = vec![format!("{BOLD}{:>11}{titles}  {}name{BOLD:#}", "count", cell(scale))];
+    for group in groups {
+        let times = [group.p50_ns, group.p90_ns, group.p99_ns, group.p999_ns, group.max_ns]
+            .map(|ns| format!("{:>9}", time(ns)));
+        let bars = cell((lowest..=highest).map(|power| bar(group, 1 << power)).collect());
+        let name = fit(&group.name, columns.saturating_sub(58 + bars.chars().count()).max(20));
+        lines.push(format!("{:>11}{}  {bars}{name}", count(group.count), times.concat()));
+    }
+    if summary.groups.len() > groups.len() {
+        lines.push(format!(
+            "{DIM}and {} more names; --request or --json shows them{DIM:#}",
+            count((summary.groups.len() - groups.len()) as u64)
+        ));
+    }
+    lines.extend([
+        String::new(),
+        format!("{BOLD}Slowest{BOLD:#} {DIM}(`dawdle explain --activity ID` says why){DIM:#}"),
+    ]);
+    lines.extend(summary.slowest.iter().map(|request| {
+        let name = title(&request.name, &request.activity);
+        format!(
+            "{:>11}  {name} {DIM}began at {}{}{DIM:#}",
+            time(request.latency_ns),
+            time(request.offset_ns),
+            outcome(request)
+        )
+    }));
+    lines.extend(doubts(profile));
+    lines
+}
+
+/// By the count's logarithm, so that one slow request in a million shows.
+fn bar(group: &RequestGroup, from_ns: u64) -> char {
+    let Some(bar) = group.histogram.iter().find(|bar| bar.from_ns == from_ns && bar.count > 0) else { return ' ' };
+    let tallest = group.histogram.iter().map(|bar| bar.count).max().unwrap_or(1);
+    BARS[((bar.count as f64).ln() / (tallest as f64).ln().max(1.0) * 7.0).round() as usize % BARS.len()]
+}
