@@ -29,6 +29,10 @@ pub fn programs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/programs")
 }
 
+pub fn libraries() -> PathBuf {
+    std::env::current_exe().unwrap().parent().unwrap().into()
+}
+
 pub struct Lab(tempfile::TempDir);
 
 pub struct Done {
@@ -124,6 +128,14 @@ impl Lab {
         self.build_with("gcc", source, flags);
     }
 
+    /// With the library, which cargo leaves beside the tests.
+    pub fn build_with_library(&self, source: &str, flags: &str) {
+        self.build(
+            source,
+            &format!("{flags} -I$PROGRAMS/../../include {}/libdawdle.a -ldl -lm", libraries().display()),
+        );
+    }
+
     pub fn spawn(&self, line: &str) -> Running {
         let mut command = self.command(&format!("exec {line}"));
         Running(command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn().unwrap())
@@ -131,9 +143,14 @@ impl Lab {
 
     /// Starts a program, and waits for its first line.
     pub fn start(&self, line: &str) -> Running {
+        self.greeted_by(line).0
+    }
+
+    /// The same, with that line.
+    pub fn greeted_by(&self, line: &str) -> (Running, String) {
         let mut running = self.spawn(line);
-        assert!(BufReader::new(running.0.stdout.as_mut().unwrap()).lines().next().is_some(), "{line} did not start");
-        running
+        let first = BufReader::new(running.0.stdout.as_mut().unwrap()).lines().next();
+        (running, first.unwrap_or_else(|| panic!("{line} did not start")).unwrap())
     }
 
     /// Starts `dawdle record`, and waits until it is live.

@@ -1,5 +1,7 @@
 //! The real binary on real programs. Most of these need root, and say so when they skip.
 
+mod activities;
+mod explain;
 mod failures;
 mod harness;
 mod names;

@@ -22,7 +22,7 @@ const CONTENDED_FUNCTIONS: [&str; 7] = [
     "secure_write",
 ];
 /// Parts of the names of functions in which runtimes keep threads that have nothing to do.
-const PARKING_FUNCTIONS: [&str; 13] = [
+const PARKING_FUNCTIONS: [&str; 14] = [
     "runtime.stopm",
     "runtime.stoplockedm",
     "runtime.sysmon",
@@ -34,6 +34,7 @@ const PARKING_FUNCTIONS: [&str; 13] = [
     "ThreadPoolExecutor::getTask",
     "WaitForWork",
     "MessagePumpDefault::Run",
+    "tokio::runtime::park::",
     "pthread_join",
     "pthread_clockjoin",
 ];

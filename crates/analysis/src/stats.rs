@@ -38,8 +38,8 @@ pub struct Deferred {
 pub struct Overhead {
     pub kernel_ns: u64,
     pub recorder_ns: u64,
-    /// The part of `recorder_ns` that came before the recording.
-    pub startup_ns: u64,
+    /// The part of `recorder_ns` that came before and after the recording.
+    pub setup_ns: u64,
     pub recorder_peak_bytes: u64,
     pub kernel_bytes: u64,
 }
@@ -64,9 +64,9 @@ pub struct Problem {
 }
 
 impl Overhead {
-    /// The recorder's time from the start of the recording on.
+    /// The recorder's time during the recording.
     pub fn recording_ns(&self) -> u64 {
-        self.recorder_ns.saturating_sub(self.startup_ns)
+        self.recorder_ns.saturating_sub(self.setup_ns)
     }
 }
 
@@ -116,7 +116,7 @@ pub fn stats(profile: &Profile) -> Stats {
         overhead: Overhead {
             kernel_ns: counters.get(counter::KERNEL_NS),
             recorder_ns: counters.get(counter::RECORDER_NS),
-            startup_ns: counters.get(counter::STARTUP_NS),
+            setup_ns: counters.get(counter::SETUP_NS),
             recorder_peak_bytes: counters.get(counter::RECORDER_PEAK_BYTES),
             kernel_bytes: counters.get(counter::KERNEL_BYTES),
         },

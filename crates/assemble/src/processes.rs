@@ -280,8 +280,9 @@ impl Processes {
                 successor.refresh_root(shared);
             }
         }
-        self.retired
-            .extend(self.by_pid.insert(pid, successor).filter(|old| old.jit.has_unnamed() || old.requests.has_open()));
+        self.retired.extend(
+            self.by_pid.insert(pid, successor).filter(|old| old.jit.has_unnamed() || old.requests.needs_finishing()),
+        );
         false
     }
 

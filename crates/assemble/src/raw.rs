@@ -58,7 +58,7 @@ pub enum Call {
     },
     End(u64),
     Wake(u64),
-    /// What the thread said from now until then is lost.
+    /// What the thread said from now until then is lost; with `u64::MAX`, all that any thread says from now on.
     Gap {
         until: u64,
     },

@@ -29,10 +29,12 @@ pub(crate) enum Fault {
     TooManyNames,
     /// Requests that were open, and calls that were made, while a journal dropped records.
     AcrossGap,
+    /// A process was gone before its journal could be opened.
+    JournalMissed,
 }
 
-const FAULT_WORDS: [&str; 6] =
-    ["lone_end", "abandoned", "never_ended", "too_many_open", "too_many_names", "across_gap"];
+const FAULT_WORDS: [&str; 7] =
+    ["lone_end", "abandoned", "never_ended", "too_many_open", "too_many_names", "across_gap", "journal_missed"];
 
 #[derive(Default)]
 struct Group {

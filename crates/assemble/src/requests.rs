@@ -55,8 +55,8 @@ impl Open {
 }
 
 impl Requests {
-    pub fn has_open(&self) -> bool {
-        !self.open.is_empty()
+    pub fn needs_finishing(&self) -> bool {
+        !self.open.is_empty() || self.is_unread
     }
 
     pub fn expect_journal(&mut self) {
@@ -119,6 +119,9 @@ impl Requests {
             // Any open request may have ended in the gap, and its id have been used again.
             Call::Gap { until } => {
                 self.doubtful_until = self.doubtful_until.max(until);
+                if until == u64::MAX {
+                    (self.is_unread, self.threads, self.holders) = (true, FxHashMap::default(), FxHashMap::default());
+                }
                 self.switch(tid, Activity::Unknown, time, &mut log.held);
                 for (_, open) in self.open.drain() {
                     log.held.release(&open.request);
@@ -130,6 +133,9 @@ impl Requests {
 
     /// The process or the recording is over.
     pub fn finish(&mut self, time: u64, log: &mut RequestLog, writer: &mut Writer<impl Write>) {
+        if self.is_unread && !self.has_journal {
+            log.count(Fault::JournalMissed);
+        }
         let mut oldest_first: Vec<(u64, u64)> =
             self.open.iter().map(|(&id, open)| (open.request.start_ns, id)).collect();
         oldest_first.sort_unstable();

@@ -162,7 +162,9 @@ impl Recorder {
         let mut counters = self.counters();
         drop(self.engine);
         let last_counters = || {
+            let during = counters.get(counter::RECORDER_NS).saturating_sub(self.startup_cost_ns);
             count_own_cost(&mut counters);
+            counters.set(counter::SETUP_NS, counters.get(counter::RECORDER_NS).saturating_sub(during));
             counters
         };
         let (progress, spool) = self.assembler.finish(last_counters, keep_waiting).map_err(Error::Write)?;
@@ -222,7 +224,7 @@ impl Recorder {
         let mut counters = self.engine.counters();
         count_own_cost(&mut counters);
         self.journals.count(&mut counters);
-        counters.set(counter::STARTUP_NS, self.startup_cost_ns);
+        counters.set(counter::SETUP_NS, self.startup_cost_ns);
         self.lost = counters.group(counter::LOST).map(|(_, count)| count).sum();
         counters
     }

@@ -56,7 +56,10 @@ pub fn run(arguments: &Explain) -> anyhow::Result<()> {
         let more = left_out(chosen, most, "request").filter(|_| !matches!(choice, Choice::Slowest));
         requests.iter().map(|request| request_lines(request, columns)).chain(none).chain(more).collect()
     };
-    let blocks: Vec<Vec<String>> = blocks.into_iter().chain(doubts(&view.profile).map(|line| vec![line])).collect();
+    let blocks: Vec<Vec<String>> = blocks
+        .into_iter()
+        .chain(doubts(&view.profile, &["lone_end", "never_ended", "abandoned"]).map(|line| vec![line]))
+        .collect();
     Ok(terminal::print_lines(blocks.join(&String::new()))?)
 }
 
@@ -88,6 +91,9 @@ fn tail_lines(tail: &Tail, percentile: f64, columns: usize) -> Vec<String> {
         time(tail.excess_ns),
         count(tail.examined as u64)
     );
+    if tail.parts.is_empty() {
+        return vec![heading, "Those at or above it are no different from the rest.".into()];
+    }
     let extra_ns = tail.parts.iter().fold(0u64, |total, part| total.saturating_add(part.ns));
     [vec![heading, lead], parts_lines(&tail.parts, extra_ns, columns)].concat()
 }
@@ -111,9 +117,11 @@ fn parts_lines(parts: &[Part], whole_ns: u64, columns: usize) -> Vec<String> {
 
 /// ` in a > b`, leaving `used` columns for other words.
 fn place(site: &Site, columns: usize, used: usize) -> String {
-    let frames = &site.focus[site.focus.len().saturating_sub(FRAMES_SHOWN)..];
-    let line = chain::lines(frames, false, columns.saturating_sub(used + 4).max(30), 1).concat();
-    if line.is_empty() { line } else { format!(" in {line}") }
+    let innermost = &site.focus[site.focus.len().saturating_sub(FRAMES_SHOWN)..];
+    let frames: Vec<String> = innermost.iter().map(|name| chain::without_path(name)).collect();
+    let line = chain::lines(&frames, false, columns.saturating_sub(used + 4).max(30), 1).concat();
+    let line = line.trim_start_matches("… > ");
+    if line.is_empty() { String::new() } else { format!(" in {line}") }
 }
 
 /// What a thread was doing and, if no other thread is behind that, what it was waiting for.
@@ -142,8 +150,28 @@ fn sentences(part: &Part, columns: usize) -> Vec<String> {
     let samples = if part.samples > 0 { format!(" ({})", counted(part.samples, "sample")) } else { String::new() };
     let mut sentences = vec![doing(part.kind, &part.site, part.cause.as_deref(), columns - samples.len()) + &samples];
     follow("woken by", part.woken_by.as_deref(), columns, &mut sentences);
-    follow(link(part.kind), part.cause.as_deref(), columns, &mut sentences);
+    // Those in the same queue before it only passed the lock on.
+    let (mut cause, mut fellows) = (part.cause.as_deref(), 0);
+    while let Some(next) =
+        cause.filter(|reason| is_fellow_victim(part, reason)).and_then(|reason| reason.cause.as_deref())
+    {
+        (cause, fellows) = (Some(next), fellows + 1);
+    }
+    let link = if fellows == 0 {
+        link(part.kind).into()
+    } else {
+        format!("behind {} waiting there, and", counted(fellows, "other"))
+    };
+    follow(&link, cause, columns, &mut sentences);
     sentences
+}
+
+fn is_fellow_victim(part: &Part, reason: &Reason) -> bool {
+    let has_culprit = reason.cause.as_ref().is_some_and(|cause| cause.thread.is_some());
+    part.kind == PartKind::Wait
+        && reason.doing == Some(PartKind::Wait)
+        && reason.site.focus == part.site.focus
+        && has_culprit
 }
 
 fn link(effect: PartKind) -> &'static str {

@@ -47,10 +47,14 @@ pub fn outcome(request: &RequestFacts) -> &'static str {
     }
 }
 
-/// What makes the counts less than exact.
-pub fn doubts(profile: &Profile) -> Option<String> {
+/// What makes the counts less than exact, apart from the kinds in `ignored`.
+pub fn doubts(profile: &Profile, ignored: &[&str]) -> Option<String> {
     let journal = profile.counters.group(counter::LOST).filter(|(cause, _)| cause.starts_with("journal"));
-    let all = profile.counters.group(counter::REQUEST_FAULTS).chain(journal).filter(|&(_, count)| count > 0);
+    let all = profile
+        .counters
+        .group(counter::REQUEST_FAULTS)
+        .chain(journal)
+        .filter(|&(word, count)| count > 0 && !ignored.contains(&word));
     let words: Vec<String> = all.map(|(word, number)| format!("{} {}", fit(word, 40), count(number))).collect();
     (!words.is_empty())
         .then(|| format!("{WARNING}Not counted as done, or not by name:{WARNING:#} {}", words.join(", ")))
@@ -94,7 +98,7 @@ fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
             outcome(request)
         )
     }));
-    lines.extend(doubts(profile));
+    lines.extend(doubts(profile, &[]));
     lines
 }
 

@@ -100,9 +100,9 @@ fn lines(document: &Document<'_>) -> Vec<String> {
         (
             "recorder cost",
             format!(
-                "{} after {} to start, {} at its peak",
+                "{}, {} to start and finish, {} at its peak",
                 of_cpu(cost.recording_ns()),
-                time(cost.startup_ns),
+                time(cost.setup_ns),
                 size(cost.recorder_peak_bytes)
             ),
         ),

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 /// The memfd's name. Its first page is also mapped as code, because that is what the kernel tells a recorder of.
 pub const NAME: &str = "dawdle-journal";
-/// Names an abstract Unix datagram socket, to which the memfd is sent so that even a brief process is heard.
+/// Names an abstract Unix stream socket, to which the memfd is sent so that even a brief process is heard.
 pub const SOCKET_VARIABLE: &str = "DAWDLE_SOCKET";
 pub const MAGIC: u64 = u64::from_le_bytes(*b"dawdleJ1");
 

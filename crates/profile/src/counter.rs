@@ -12,8 +12,8 @@ pub const STITCHED: &str = "deferred.stitched";
 pub const ORPHANED: &str = "deferred.orphaned";
 pub const KERNEL_NS: &str = "overhead.kernel_ns";
 pub const RECORDER_NS: &str = "overhead.recorder_ns";
-/// The part of the recorder's time that came before the recording.
-pub const STARTUP_NS: &str = "overhead.startup_ns";
+/// The part of the recorder's time that came before and after the recording.
+pub const SETUP_NS: &str = "overhead.setup_ns";
 pub const RECORDER_PEAK_BYTES: &str = "overhead.recorder_peak_bytes";
 /// Kernel memory that the recorder held besides its own.
 pub const KERNEL_BYTES: &str = "overhead.kernel_bytes";

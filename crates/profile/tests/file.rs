@@ -21,6 +21,7 @@ fn example() -> Vec<u8> {
     writer
         .module_notes(module, &ModuleNotes { debug_package: Some("example-dbgsym".into()), ..ModuleNotes::default() });
     let (name, file) = (writer.string("example"), writer.string("example.c"));
+    let labels = writer.string("route\0/cart\0");
     let thread = writer.thread(Thread { pid: 7, tid: 8, process: name, name });
     writer.flush().unwrap();
     let mut frames = StackId::default();
@@ -32,8 +33,13 @@ fn example() -> Vec<u8> {
         }
         frames = writer.stack(frames, frame);
         let stack = UserStack { frames, end: End::Root, inferred: second == 2 };
-        let waker =
-            Some(Waker { kind: WakerKind::Thread, thread: Some(thread), stack: Some(stack), kernel_stack: frames });
+        let waker = Some(Waker {
+            kind: WakerKind::Thread,
+            thread: Some(thread),
+            stack: Some(stack),
+            kernel_stack: frames,
+            activity: Activity::Trace([7; 16]),
+        });
         let wait =
             Wait { state: State::Io, duration_ns: 500, queued_ns: Some(0), open: false, waker, queued_behind: None };
         let sample = Event {
@@ -42,6 +48,8 @@ fn example() -> Vec<u8> {
             weight_ns: 1000,
             stack,
             kernel_stack: frames,
+            activity: Activity::Id(second),
+            labels,
             kind: Kind::Cpu(Level::User),
         };
         let wait = Event { time_ns: second * SECOND + 5, kind: Kind::Wait(Box::new(wait)), ..sample.clone() };
@@ -49,6 +57,24 @@ fn example() -> Vec<u8> {
         writer.event(&sample);
         writer.event(&wait);
         writer.wait_opened(&Event { time_ns: second * SECOND + 2000, ..wait });
+        let (start_ns, mut latencies) = (second * SECOND, Latencies::default());
+        let stints = vec![Stint { tid: 8, from_ns: start_ns + 1, to_ns: start_ns + 90 }];
+        let wakes = vec![Wake { tid: 9, time_ns: start_ns + 95, activity: Activity::Unknown }];
+        let (pid, outcome) = (7, Outcome::Done);
+        writer.request(&Request {
+            pid,
+            activity: second,
+            name,
+            start_ns,
+            latency_ns: 100,
+            outcome,
+            weight: 2,
+            is_partial: false,
+            stints,
+            wakes,
+        });
+        latencies.add(100 * second);
+        writer.latencies(name, &latencies);
         let mut counters = Counters::default();
         counters.set("lost.ring_full", second);
         writer.checkpoint((second + 1) * SECOND, &counters);
@@ -78,6 +104,15 @@ fn assert_is_example(file: &[u8]) {
     );
     assert_eq!(wait.waker.and_then(|waker| waker.thread).map(|id| profile.thread(id).tid), Some(8));
     assert!(profile.events[2].stack.inferred && profile.events[1].kind == Kind::Cpu(Level::User));
+    assert_eq!((last.activity, wait.waker.unwrap().activity), (Activity::Id(3), Activity::Trace([7; 16])));
+    assert_eq!(Vec::from_iter(profile.labels(last)), [("route", "/cart")]);
+    let request = &profile.requests[2];
+    assert_eq!(
+        (request.activity, request.weight, request.stints[0].to_ns, request.wakes[0].time_ns),
+        (3, 2, 3 * SECOND + 90, 3 * SECOND + 95)
+    );
+    let latencies = &profile.latencies[&request.name];
+    assert_eq!((latencies.count(), latencies.percentile(50.0), latencies.max_ns), (3, 200, 300));
     let (_, module) = profile.modules().last().unwrap();
     assert_eq!((&module.build_id[..], module.notes.debug_package.as_deref()), (&[1, 2, 3][..], Some("example-dbgsym")));
 }

@@ -12,6 +12,15 @@ use super::{
 
 const MAX_HOPS: usize = 8;
 
+/// How a thread held another up.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// It ended the delay; if that was recorded, with this stack and activity.
+    Waker(Option<(UserStack, Activity)>),
+    /// Only its time on the CPU counts.
+    CpuHolder,
+}
+
 impl<'a> Explainer<'a> {
     /// `chain` has the threads already met, which a cause does not lead back to.
     pub(super) fn cause(&mut self, piece: &Piece<'a>, chain: &mut Vec<u32>) -> Option<Box<Reason>> {
@@ -23,30 +32,28 @@ impl<'a> Explainer<'a> {
                     return Some(Box::new(Reason { kind: waker.kind.word(), ..Reason::default() }));
                 };
                 let at_waking = waker.stack.map(|stack| (stack, waker.activity));
-                Reason { kind: waker.kind.word(), ..self.meanwhile(thread, &piece.range, at_waking, chain) }
+                Reason {
+                    kind: waker.kind.word(),
+                    ..self.meanwhile(thread, &piece.range, Role::Waker(at_waking), chain)
+                }
             }
-            PartKind::Queued => self.meanwhile(wait?.queued_behind?, &piece.range, None, chain),
+            PartKind::Queued => self.meanwhile(wait?.queued_behind?, &piece.range, Role::CpuHolder, chain),
             PartKind::Unscheduled => {
                 let thread = *self.threads.get(&piece.tid?)?;
-                self.meanwhile(thread, &piece.range, None, chain)
+                self.meanwhile(thread, &piece.range, Role::Waker(None), chain)
             }
             PartKind::Cpu | PartKind::Unknown => return None,
         };
         Some(Box::new(reason))
     }
 
-    /// Where the thread spent most of `range`. If nothing was recorded of that, `fallback` is where it was at the end.
-    pub(super) fn meanwhile(
-        &mut self,
-        id: ThreadId,
-        range: &Range<u64>,
-        fallback: Option<(UserStack, Activity)>,
-        chain: &mut Vec<u32>,
-    ) -> Reason {
+    /// Where the thread spent most of `range`.
+    pub(super) fn meanwhile(&mut self, id: ThreadId, range: &Range<u64>, role: Role, chain: &mut Vec<u32>) -> Reason {
         let view = self.timelines.view;
         let (thread, known) = (view.profile.thread(id), |id| Some(id).filter(|&id| id != 0));
         let mut pieces = self.timelines.pieces(thread.tid, range);
-        pieces.retain(|piece| piece.event.is_some());
+        pieces.retain(|piece| piece.event.is_some() && (piece.kind == PartKind::Cpu || role != Role::CpuHolder));
+        let fallback = if let Role::Waker(at_waking) = role { at_waking } else { None };
         // First what it mostly did and for whom, and then where: a function's samples must not lose by being many.
         let occupation = |piece: &Piece<'_>| (piece.kind, piece.event.map(|event| event.activity));
         let main = merge(pieces.iter().map(|piece| (occupation(piece), piece.clone()))).into_iter().next();

@@ -147,7 +147,12 @@ impl<'a> Explainer<'a> {
         let wake = wakes.into_iter().find(|wake| (piece.range.start..=piece.range.end).contains(&wake.time_ns));
         let woken_by = wake.and_then(|wake| {
             let thread = *self.threads.get(&wake.tid)?;
-            Some(Box::new(self.meanwhile(thread, &(piece.range.start..wake.time_ns), None, &mut Vec::new())))
+            Some(Box::new(self.meanwhile(
+                thread,
+                &(piece.range.start..wake.time_ns),
+                cause::Role::Waker(None),
+                &mut Vec::new(),
+            )))
         });
         Part {
             kind: piece.kind,

@@ -61,7 +61,8 @@ impl Journals {
         let mut fresh = Vec::new();
         self.readers.values_mut().for_each(|reader| reader.read(&mut fresh, &mut self.losses));
         self.hold(fresh);
-        self.adopt(self.inbox.iter().flat_map(Inbox::receive).collect());
+        let sent = self.inbox.as_mut().map(Inbox::receive).unwrap_or_default();
+        self.adopt(sent);
     }
 
     /// Passes on what has been read from before `time`.

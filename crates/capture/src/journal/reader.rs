@@ -42,7 +42,7 @@ struct Ring {
 pub struct Reader {
     pub pid: u32,
     shared: Shared,
-    /// Holds the lock that makes this the only reader; `None` if another has it.
+    /// Holds the lock that makes this the only reader; `None` if another has it, or the journal is corrupt.
     lock: Option<File>,
     rings: Vec<Ring>,
     /// Takes the process's times to the recorder's.
@@ -50,6 +50,8 @@ pub struct Reader {
     /// From the process's thread ids to the recorder's, if it is in another PID namespace.
     foreign_tids: Option<FxHashMap<u32, u32>>,
     threads_without_ring: u64,
+    /// When it was last found sound.
+    read_at: u64,
 }
 
 impl Reader {
@@ -78,8 +80,16 @@ impl Reader {
 
         let is_foreign = procfs::status(pid, "NSpid").is_some_and(|ids| ids.contains('\t'));
         let foreign_tids = is_foreign.then(FxHashMap::default);
-        let mut reader =
-            Reader { pid, shared, lock, rings: Vec::new(), clock_offset, foreign_tids, threads_without_ring: 0 };
+        let mut reader = Reader {
+            pid,
+            shared,
+            lock,
+            rings: Vec::new(),
+            clock_offset,
+            foreign_tids,
+            threads_without_ring: 0,
+            read_at: time,
+        };
         if reader.lock.is_some() && created < start_ns {
             reader.skip_the_past(time, into);
         }
@@ -90,18 +100,35 @@ impl Reader {
         if self.lock.is_none() {
             return;
         }
+        let header = self.shared.header();
+        if header.magic.load(Relaxed) != MAGIC || header.rings_used.load(Relaxed) > RING_COUNT as u64 {
+            return self.give_up(into, losses);
+        }
         // Every time: a process that could not reach the socket takes it back.
         self.shared.header().is_read.store(1, Release);
         let limit = into.len() + MAX_ENTRIES_AT_ONCE;
         self.rings.resize_with(self.rings_used().max(self.rings.len()), Ring::default);
         for index in 0..self.rings.len() {
             let mut ring = std::mem::take(&mut self.rings[index]);
-            self.read_ring(index, &mut ring, limit, into, losses);
+            let mut dropped = 0;
+            if self.read_ring(index, &mut ring, limit, into, &mut dropped).is_none() {
+                return self.give_up(into, losses);
+            }
             self.rings[index] = ring;
+            losses.dropped += dropped;
         }
+        self.read_at = dawdle_perf::now();
         let without_ring = self.shared.header().threads_without_ring.load(Relaxed).min(u32::MAX.into());
         losses.threads += without_ring.saturating_sub(self.threads_without_ring);
         self.threads_without_ring = without_ring.max(self.threads_without_ring);
+    }
+
+    /// Once something has written over the journal, nothing in it can be believed.
+    fn give_up(&mut self, into: &mut Vec<JournalEntry>, losses: &mut Losses) {
+        losses.corrupt += 1;
+        self.shared.header().is_read.store(0, Release);
+        self.lock = None;
+        into.push(JournalEntry { time: self.read_at, pid: self.pid, tid: 0, call: Call::Gap { until: u64::MAX } });
     }
 
     fn rings_used(&self) -> usize {
@@ -128,44 +155,43 @@ impl Reader {
         }
     }
 
+    /// `None` if the ring is corrupt.
     fn read_ring(
         &mut self,
         index: usize,
         ring: &mut Ring,
         limit: usize,
         into: &mut Vec<JournalEntry>,
-        losses: &mut Losses,
-    ) {
+        lost: &mut u64,
+    ) -> Option<()> {
         let control = self.shared.control(index);
         let (dropped, head) = (control.dropped.load(Acquire) as u32, control.head.load(Acquire));
         if (head, dropped) == (ring.tail, ring.dropped) {
-            return;
+            return Some(());
         }
         let (pid, now) = (self.pid, dawdle_perf::now());
         let mut gap = |ring: &mut Ring, dropped: u32, until, into: &mut Vec<JournalEntry>| {
-            losses.dropped += u64::from(dropped.wrapping_sub(std::mem::replace(&mut ring.dropped, dropped)));
+            *lost += u64::from(dropped.wrapping_sub(std::mem::replace(&mut ring.dropped, dropped)));
             into.push(JournalEntry { time: ring.last_time, pid, tid: ring.tid, call: Call::Gap { until } });
         };
         let is_newer = |dropped: u32, ring: &Ring| dropped.wrapping_sub(ring.dropped) as i32 > 0;
-        let mut is_corrupt = head.wrapping_sub(ring.tail) > RING_WORDS as u64;
-        while !is_corrupt && ring.tail != head && into.len() < limit {
-            let Some((tag, time, call)) = self.record(index, ring, head, now) else {
-                is_corrupt = true;
-                break;
-            };
+        (head.wrapping_sub(ring.tail) <= RING_WORDS as u64).then_some(())?;
+        while ring.tail != head && into.len() < limit {
+            let (tag, time, call) = self.record(index, ring, head, now)?;
             if is_newer((tag >> 32) as u32, ring) {
                 gap(ring, (tag >> 32) as u32, time, into);
+                // The ring may have changed hands in the gap.
+                ring.tid = self.own_tid(self.shared.control(index).tid.load(Relaxed));
             }
             ring.last_time = time;
             into.push(JournalEntry { time, pid, tid: ring.tid, call });
         }
-        if is_corrupt || ring.tail == head && is_newer(dropped, ring) {
-            ring.tail = head;
-            gap(ring, if is_corrupt { ring.dropped } else { dropped }, now, into);
+        if ring.tail == head && is_newer(dropped, ring) {
+            gap(ring, dropped, now, into);
             ring.tid = self.own_tid(self.shared.control(index).tid.load(Relaxed));
         }
-        losses.corrupt += u64::from(is_corrupt);
         self.shared.control(index).reader.tail.store(ring.tail, Release);
+        Some(())
     }
 
     /// The next record's tag, time and meaning; `None` if it is no record.

@@ -152,10 +152,7 @@ fn summarise(status: &Status, arguments: &Record, say: impl Fn(String)) {
     let name = fit(&file, usize::MAX);
     say(format!("wrote {name} ({}): {elapsed}, {}", size(status.progress.file_bytes), totals(status, ", ")));
     if status.lost > 0 {
-        terminal::warn(format_args!(
-            "{} lost; `dawdle stats` says why, and a lower -F may help",
-            counted(status.lost, "record")
-        ));
+        terminal::warn(format_args!("{} lost; `dawdle stats` says why", counted(status.lost, "record")));
     }
     let argument = if file == crate::args::DEFAULT_FILE { String::new() } else { format!(" {}", quoted(&name)) };
     if let Some(name) = arguments.activity_variable.as_ref().filter(|_| !status.progress.has_found_variable) {

@@ -34,6 +34,28 @@ fn shorten(name: &str, columns: usize) -> String {
     if name.width() <= columns {
         return name.into();
     }
+    let (short, kept_depth) = (without_arguments(name), usize::from(name.starts_with('<')));
+    let mut rest = short.as_str();
+    while rest.width() > columns
+        && kept_depth == 0
+        && let Some((_, tail)) = rest.split_once("::").filter(|(_, tail)| tail.contains("::"))
+    {
+        rest = tail;
+    }
+    rest.into()
+}
+
+/// `Mutex::lock`: the function and what it belongs to.
+pub fn without_path(name: &str) -> String {
+    let short = without_arguments(name).replace("<>", "");
+    let start = short.rmatch_indices("::").nth(1).filter(|_| !name.starts_with('<')).map_or(0, |(at, _)| at + 2);
+    // A module's name adds little to a free function's.
+    let is_module =
+        |(owner, _): &(&str, &str)| start > 0 && owner.starts_with(char::is_lowercase) && !short.ends_with('}');
+    short[start..].split_once("::").filter(is_module).map_or(&short[start..], |(_, function)| function).into()
+}
+
+fn without_arguments(name: &str) -> String {
     let (mut short, mut depth) = (String::new(), 0usize);
     // A leading `<Type as Trait>` is the name itself.
     let kept_depth = usize::from(name.starts_with('<'));
@@ -44,14 +66,7 @@ fn shorten(name: &str, columns: usize) -> String {
         }
         depth += usize::from(c == '<');
     }
-    let mut rest = short.as_str();
-    while rest.width() > columns
-        && kept_depth == 0
-        && let Some((_, tail)) = rest.split_once("::").filter(|(_, tail)| tail.contains("::"))
-    {
-        rest = tail;
-    }
-    rest.into()
+    short
 }
 
 #[cfg(test)]
@@ -70,5 +85,9 @@ mod tests {
     fn long_names_keep_what_tells_them_apart() {
         assert_eq!(shorten("a::b::Map<K, Vec<V>>::insert", 20), "a::b::Map<>::insert");
         assert_eq!(shorten("alpha::beta::Map<K>::insert", 14), "Map<>::insert");
+        assert_eq!(
+            ["std::sync::Mutex<T>::lock", "std::thread::sleep", "read"].map(without_path),
+            ["Mutex::lock", "sleep", "read"]
+        );
     }
 }

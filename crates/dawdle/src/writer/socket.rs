@@ -47,22 +47,22 @@ impl RecorderAddress {
         let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
         // SAFETY: all zeros are valid for these structures, and what the message points to outlives the call.
         unsafe {
-            let Some(socket) = Descriptor::own(libc::socket(libc::AF_UNIX, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0))
-            else {
+            // A queue of datagrams may hold as few as ten, and one of connections thousands.
+            let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+            let Some(socket) = Descriptor::own(libc::socket(libc::AF_UNIX, kind, 0)) else { return false };
+            if libc::syscall(libc::SYS_connect, socket.raw(), &raw const self.address, self.len) != 0 {
                 return false;
-            };
+            }
             let mut rights = Rights { header: mem::zeroed(), file: file.raw() };
             rights.header.cmsg_len = libc::CMSG_LEN(size_of::<c_int>() as u32) as _;
             rights.header.cmsg_level = libc::SOL_SOCKET;
             rights.header.cmsg_type = libc::SCM_RIGHTS;
             let mut message: libc::msghdr = mem::zeroed();
-            message.msg_name = (&raw const self.address).cast_mut().cast();
-            message.msg_namelen = self.len as _;
             message.msg_iov = &raw mut data;
             message.msg_iovlen = 1;
             message.msg_control = (&raw mut rights).cast();
             message.msg_controllen = size_of::<Rights>() as _;
-            // libc's `sendmsg` is a cancellation point.
+            // libc's `connect` and `sendmsg` are cancellation points.
             let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
             libc::syscall(libc::SYS_sendmsg, socket.raw(), &raw const message, flags) == 1
         }

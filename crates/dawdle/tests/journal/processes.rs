@@ -10,7 +10,7 @@ use std::{
         linux::net::SocketAddrExt,
         unix::{
             fs::FileExt,
-            net::{SocketAddr, UnixDatagram},
+            net::{SocketAddr, UnixListener},
         },
     },
     panic, process,
@@ -37,20 +37,23 @@ fn in_fork(work: impl FnOnce() + panic::UnwindSafe) {
 }
 
 /// Binds a socket and names it in the environment.
-fn listen() -> UnixDatagram {
+fn listen() -> UnixListener {
     let name = format!("dawdle-test-{}", process::id());
     // SAFETY: no other thread of the process is running.
     unsafe { env::set_var(SOCKET_VARIABLE, &name) };
-    UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap()
+    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap()
 }
 
-fn receive_file(socket: &UnixDatagram) -> File {
-    let mut control = [0u64; 3];
+fn receive_file(listener: &UnixListener) -> File {
+    let socket = &listener.accept().unwrap().0;
+    let (mut control, mut byte) = ([0u64; 3], 0u8);
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
     // SAFETY: `control` has room for one descriptor, which is then ours.
     unsafe {
         let mut message: libc::msghdr = mem::zeroed();
+        (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
         (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), size_of_val(&control) as _);
-        assert_eq!(libc::recvmsg(socket.as_raw_fd(), &mut message, libc::MSG_DONTWAIT | libc::MSG_TRUNC), 1);
+        assert_eq!(libc::recvmsg(socket.as_raw_fd(), &mut message, libc::MSG_DONTWAIT), 1);
         File::from_raw_fd(*libc::CMSG_DATA(libc::CMSG_FIRSTHDR(&message)).cast())
     }
 }

@@ -1,0 +1,162 @@
+//! Requests are counted exactly, and the planted cause of a slow one comes out first.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, MS, calls, libraries};
+
+fn recorded(command: &str) -> Option<Lab> {
+    let lab = Lab::new(&["gcc", "unshare"])?;
+    lab.build_with_library("requests.c", "");
+    lab.run(&format!("dawdle record -- {command}"));
+    Some(lab)
+}
+
+fn is_in(site: &Value, names: &[&str]) -> bool {
+    calls(&serde_json::from_value::<Vec<String>>(site["stack"].clone()).unwrap(), names)
+}
+
+/// The largest part of a request, once its parts have proved to add up.
+fn largest_part(lab: &Lab, choice: &str) -> Value {
+    let request = lab.json(&format!("dawdle explain {choice} --json"))["requests"][0].clone();
+    let sizes: Vec<u64> =
+        request["parts"].as_array().unwrap().iter().map(|part| part["ns"].as_u64().unwrap()).collect();
+    assert!(
+        sizes.is_sorted_by(|a, b| a >= b)
+            && sizes.iter().sum::<u64>().abs_diff(request["latency_ns"].as_u64().unwrap()) <= 20,
+        "{request}"
+    );
+    request["parts"][0].clone()
+}
+
+fn counts(lab: &Lab) -> Value {
+    let groups = lab.json("dawdle requests --json")["groups"].clone();
+    groups.as_array().unwrap().iter().map(|group| (group["name"].as_str().unwrap(), group["count"].clone())).collect()
+}
+
+#[test]
+fn a_lock_leads_to_where_its_holder_spent_the_time_even_in_a_container() {
+    for prefix in ["", "unshare --pid --fork --time --monotonic 5000"] {
+        let Some(lab) = recorded(&format!("{prefix} ./requests convoy")) else { return };
+        let part = largest_part(&lab, "--activity 2");
+        assert!(part["kind"] == "wait" && part["exact"] == true && is_in(&part, &["convoy", "acquire"]), "{part}");
+        let cause = &part["cause"];
+        assert!(cause["activity"] == "1" && cause["name"] == "reindex" && is_in(cause, &["rebuild"]), "{cause}");
+        let text = lab.run("dawdle explain --request cart");
+        assert!(
+            text.starts_with("cart #2")
+                && text.contains("acquire > ")
+                && text.contains("behind reindex #1 on requests"),
+            "{text}"
+        );
+        let by_request = lab.json("dawdle report --by request --request reindex --json");
+        assert!(by_request["groups"][0]["running_ns"].as_u64() > Some(200 * MS), "{by_request}");
+    }
+}
+
+#[test]
+fn time_in_a_queue_leads_to_what_the_worker_was_busy_with() {
+    let Some(lab) = recorded("./requests queue") else { return };
+    let part = largest_part(&lab, "--activity 2");
+    assert!(
+        part["kind"] == "unscheduled"
+            && part["cause"]["name"] == "big"
+            && is_in(&part["cause"], &["worker", "rebuild"]),
+        "{part}"
+    );
+    assert_eq!(lab.json("dawdle explain --slower-than 10m --json")["requests"], json!([]));
+    assert!(lab.attempt("dawdle explain --activity 3").stderr.contains("no request 3"));
+}
+
+#[test]
+fn a_parked_future_is_unscheduled_and_knows_who_woke_it() {
+    let Some(lab) = Lab::new(&["rustc"]) else { return };
+    let folder = libraries().display().to_string();
+    lab.run(&format!(
+        "rustc --edition 2024 -O -L {folder} --extern dawdle={folder}/libdawdle.rlib $PROGRAMS/parked.rs"
+    ));
+    lab.run("dawdle record -- ./parked");
+    let part = largest_part(&lab, "--slowest 1");
+    assert!(part["kind"] == "unscheduled" && is_in(&part["woken_by"], &["parked::fetch_upstream"]), "{part}");
+}
+
+#[test]
+fn a_stream_is_counted_exactly_kept_in_part_and_its_rare_stall_is_found() {
+    let Some(lab) = recorded("./requests stream 60000 20000 4000") else { return };
+    assert_eq!(counts(&lab), json!({"get": 45_000, "put": 15_000}));
+    let profile = dawdle_profile::Profile::parse(&std::fs::read(lab.path("profile.dawdle")).unwrap()).unwrap();
+    let weights: u64 = profile.requests.iter().map(|request| u64::from(request.weight)).sum();
+    assert!(
+        profile.requests.len() < 40_000 && weights.abs_diff(60_000) < 15_000,
+        "{} kept, for {weights}",
+        profile.requests.len()
+    );
+    assert!(is_in(&largest_part(&lab, "--activity 4001"), &["rare_stall"]));
+    let tail = lab.json("dawdle explain --tail 99.97 --request get --json")["groups"][0].clone();
+    assert!(is_in(&tail["parts"][0], &["rare_stall"]) && tail["parts"][0]["ns"].as_u64() > Some(40 * MS), "{tail}");
+}
+
+#[test]
+fn brief_children_are_all_heard() {
+    let Some(lab) = recorded("./requests children") else { return };
+    assert_eq!(counts(&lab), json!({"brief": 100}));
+}
+
+#[test]
+fn misuse_is_bounded_and_counted() {
+    let Some(lab) = recorded("./requests misuse") else { return };
+    let (answer, counts) = (lab.json("dawdle requests --slowest 5000 --json"), counts(&lab));
+    assert_eq!(answer["faults"], json!({"abandoned": 1, "lone_end": 1, "never_ended": 1, "too_many_names": 2006}));
+    assert!(
+        counts["second"] == 1
+            && counts[""] == 1
+            && counts["x".repeat(128)] == 1
+            && counts["[other]"] == 2006
+            && counts["first"].is_null()
+    );
+    let outcome = |name: &str| {
+        answer["slowest"].as_array().unwrap().iter().find(|request| request["name"] == name).unwrap()["outcome"].clone()
+    };
+    assert_eq!(["first", "second", "forever"].map(outcome), ["abandoned", "done", "open"]);
+    assert!(!lab.run("dawdle requests --slowest 5000; dawdle explain --request 2J").contains('\u{1b}'));
+}
+
+#[test]
+fn a_full_journal_never_pairs_a_begin_with_another_requests_end() {
+    let Some(lab) = recorded("./requests overflow") else { return };
+    assert!(counts(&lab)["before"].is_null() && lab.read().stats["lost"]["journal_full"].as_u64() > Some(100_000));
+    assert_eq!(lab.json("dawdle requests --json")["faults"]["across_gap"].as_u64().map(|count| count > 0), Some(true));
+}
+
+#[test]
+fn a_journal_full_of_noise_is_given_up() {
+    let Some(lab) = recorded("./requests vandal") else { return };
+    assert_eq!(counts(&lab), json!({"sound": 1}));
+    assert_eq!(lab.read().stats["lost"]["journal_corrupt"], 1);
+}
+
+#[test]
+fn without_requests_the_commands_say_how_to_get_them() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    lab.run("dawdle record -- true");
+    assert!(
+        ["requests", "explain"]
+            .iter()
+            .all(|command| lab.attempt(&format!("dawdle {command}")).stderr.contains("dawdle_begin"))
+    );
+    assert_eq!(lab.json("dawdle requests --json")["groups"], json!([]));
+}
+
+#[test]
+fn the_example_pool_under_wrk() {
+    let Some(lab) = Lab::new(&["gcc", "wrk"]) else { return };
+    lab.run(&format!("gcc -O2 -g -I$PROGRAMS/../../include $PROGRAMS/../../examples/pool.c {}/libdawdle.a -lpthread -ldl -lm -o pool", libraries().display()));
+    let (pool, greeting) = lab.greeted_by("./pool 0");
+    let recorder = lab.attach(&format!("-p {}", pool.pid()));
+    lab.run(&format!("wrk -t1 -c3 -d5s {}/item", greeting.split(' ').next_back().unwrap().trim_end_matches('/')));
+    recorder.interrupt();
+    let text = lab.run("dawdle explain --slowest 10 --request item");
+    assert!(
+        text.contains("write_access_log") && text.contains("POST /checkout") && text.contains("resolve_client_name"),
+        "{text}"
+    );
+}
