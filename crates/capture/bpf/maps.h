@@ -25,7 +25,8 @@ RING(events);
 RING(copies);
 MAP(totals, MAP_PER_CPU, u32, struct totals, 1);
 
-INLINE void *entry(void *array, u32 index) { return map_lookup(array, &index); }
+// The key goes by way of the stack: older verifiers take no pointer that a global function was given.
+INLINE void *entry(void *map, u32 key) { return map_lookup(map, &key); }
 
 #define COUNT(total, amount) \
     do { \

@@ -46,13 +46,15 @@ GLOBAL u32 rule_in_module(u32 module, u64 address, u32 interrupted) {
 GLOBAL u32 rule_in_process(struct scratch *s, u64 address) {
     if (!s)
         return RULE_UNLISTED;
-    struct process *process = map_lookup(&processes, &s->event.who.pid);
+    struct process *process = entry(&processes, s->event.who.pid);
     if (!process || process->version != s->event.version)
         return RULE_UNLISTED;
     // Unused entries start at the highest address.
     u64 index = 0;
     for (u32 half = MAX_MAPPINGS / 2; half; half /= 2) {
-        long long at_or_before = process->mappings[(index + half) % MAX_MAPPINGS].start - address - 1;
+        u64 middle = index + half;
+        PIN(middle);
+        long long at_or_before = process->mappings[middle % MAX_MAPPINGS].start - address - 1;
         PIN(at_or_before);
         index += half & (at_or_before >> 63);
     }
@@ -70,7 +72,7 @@ GLOBAL u32 rule_in_process(struct scratch *s, u64 address) {
 
 // The recorder hears of a `dlclose` and `dlopen` a little later. A page that is absent proves nothing either way.
 GLOBAL int is_replaced(u32 pid, u32 mapping_index) {
-    struct process *process = map_lookup(&processes, &pid);
+    struct process *process = entry(&processes, pid);
     u64 index = mapping_index;
     PIN(index);
     if (!process)

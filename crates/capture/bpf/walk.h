@@ -157,7 +157,7 @@ static long step_until_stopped(u32 depth, struct scratch **s) {
 
 // Walks from the registers in `s` as far as the tables reach.
 INLINE void walk(struct scratch *s) {
-    struct process *process = map_lookup(&processes, &s->event.who.pid);
+    struct process *process = entry(&processes, s->event.who.pid);
     s->event.stop = UNFINISHED;
     if (!process)
         return;
