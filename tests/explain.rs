@@ -160,3 +160,50 @@ fn the_example_pool_under_wrk() {
         "{text}"
     );
 }
+
+#[test]
+fn a_long_convoy_still_leads_to_the_holder() {
+    let Some(lab) = recorded("./requests crowd") else { return };
+    let text = lab.run("dawdle explain --activity 25");
+    assert!(text.contains("waiting there, and reindex #1") && !text.contains("still was at the end"), "{text}");
+}
+
+#[test]
+fn waits_at_one_place_are_split_by_their_causes() {
+    let Some(lab) = recorded("./requests causes") else { return };
+    let parts = lab.json("dawdle explain --activity 1 --json")["requests"][0]["parts"].clone();
+    let behind = |name: &str| -> u64 {
+        let its =
+            parts.as_array().unwrap().iter().filter(|part| part["kind"] == "wait" && part["cause"]["name"] == name);
+        its.map(|part| part["ns"].as_u64().unwrap()).sum()
+    };
+    assert!(behind("guilty") > behind("innocent") && behind("innocent") > 30 * MS, "{parts}");
+}
+
+#[test]
+fn a_hang_is_not_blamed_on_the_exit_and_is_found_by_a_late_attach() {
+    let Some(lab) = recorded("./requests hang 300") else { return };
+    let assert_hung = || {
+        let part = largest_part(&lab, "--activity 9");
+        assert!(is_in(&part, &["acquire"]) && part["open"] == true && part["cause"].is_null(), "{part}");
+    };
+    assert_hung();
+    let target = lab.start("./requests hang 60000");
+    lab.run(&format!("dawdle record -d 0.5 -p {}", target.pid()));
+    assert_hung();
+}
+
+#[test]
+fn leaked_requests_do_not_crowd_out_new_ones() {
+    let Some(lab) = recorded("./requests leak") else { return };
+    assert_eq!(counts(&lab), json!({"sound": 1}));
+    assert_eq!(lab.json("dawdle requests --json")["faults"]["too_many_open"], 50_000);
+}
+
+#[test]
+fn a_long_wait_survives_thousands_of_stints_and_an_unrecorded_one_is_not_cpu() {
+    let Some(lab) = recorded("./requests streaming") else { return };
+    assert!(lab.run("dawdle explain").contains("sleep_for_seven"));
+    lab.run("dawdle record --cpu-only -- ./requests streaming");
+    assert_eq!(largest_part(&lab, "--activity 1")["kind"], "unknown");
+}

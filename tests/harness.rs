@@ -21,7 +21,7 @@ pub const NOBODY: u32 = 65534;
 pub fn skip<T>(lack: &str) -> Option<T> {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{test} needs {lack}");
-    writeln!(std::io::stderr(), "SKIPPED {test}: needs {lack}").unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs {lack}");
     None
 }
 

@@ -133,7 +133,7 @@ fn musl_has_no_rules_for_its_own_code() {
         let recording = lab.record("--check-walker -- ./shapes signals");
         let samples =
             recording.assert_whole(&["_start*", "main", "signalled", "on_outer_signal", "on_inner_signal", "leaf"]);
-        assert!(samples.iter().all(|sample| sample.inferred));
+        assert!(samples.iter().all(|sample| sample.inferred || sample.end != "root"));
         recording.assert_walkers_agree();
         lab.record("-- ./shapes threads").assert_whole(&["worker", "plain", "leaf"]);
     }

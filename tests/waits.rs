@@ -71,7 +71,12 @@ fn a_preempted_thread_is_queued_and_knows_who_took_its_cpu() {
     assert!(
         waits.iter().all(|wait| wait.rest["queued_ns"] == wait.rest["duration_ns"] && wait.rest["waker"].is_null())
     );
-    assert!(waits.iter().any(|wait| wait.rest["preempted_by"]["thread"] == "player" && wait.rest["preempted_by"]["tid"] != wait.tid));
+    assert!(
+        waits
+            .iter()
+            .any(|wait| wait.rest["queued_behind"]["thread"] == "player"
+                && wait.rest["queued_behind"]["tid"] != wait.tid)
+    );
 }
 
 #[test]

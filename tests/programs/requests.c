@@ -58,6 +58,54 @@ FRAME void queue(void) {
     pthread_join(other, NULL);
 }
 
+static void *pass_on(void *id) {
+    enter((long)id, "waiter"), acquire(), pthread_mutex_unlock(&lock), leave((long)id);
+    return NULL;
+}
+
+FRAME void long_convoy(void) {
+    pthread_t threads[30] = {start(culprit, 0)};
+    sem_wait(&started);
+    for (int i = 1; i < 30; i++)
+        threads[i] = start(pass_on, 1 + i), nap(MS);
+    for (int i = 0; i < 30; i++)
+        pthread_join(threads[i], NULL);
+}
+
+// Holds the lock once for long as one request, and then often and briefly as others.
+static void *take_turns(void *done) {
+    for (int turn = 0; turn < 11; turn++) {
+        enter(10 + turn, turn ? "guilty" : "innocent"), acquire(), sem_post(&started);
+        nap(turn ? 40 * MS : 100 * MS), pthread_mutex_unlock(&lock), leave(10 + turn), sem_wait(done);
+    }
+    return NULL;
+}
+
+FRAME void two_causes(void) {
+    sem_t done;
+    sem_init(&done, 0, 0);
+    pthread_t other = start(take_turns, (long)&done);
+    enter(1, "victim");
+    for (int turn = 0; turn < 11; turn++)
+        sem_wait(&started), acquire(), pthread_mutex_unlock(&lock), sem_post(&done);
+    leave(1), pthread_join(other, NULL);
+}
+
+FRAME void hang(long ns) { acquire(), start(pass_on, 9), nap(200 * MS), say_ready(), nap(ns); }
+
+FRAME void leak(void) {
+    for (long id = 10; id < 110000; id++)
+        dawdle_begin(id, "leaked"), id % 1000 ? (void)0 : nap(10 * MS);
+    dawdle_begin(1, "sound"), dawdle_end(1);
+}
+
+FRAME void streaming(void) {
+    dawdle_begin(1, "streaming");
+    for (int i = 0; i < 5000; i++)
+        dawdle_set_activity(1), dawdle_set_activity(0);
+    dawdle_set_activity(1), sleep_for_seven(), spin(2 * MS), leave(1);
+}
+
 FRAME void rare_stall(void) { nap(100 * MS); }
 
 // Paced to `rate` a second, with a stall in one of every `stall_every`.
@@ -128,6 +176,16 @@ int main(int argc, char **argv) {
         flicker();
     if (MODE("convoy"))
         convoy();
+    if (MODE("crowd"))
+        long_convoy();
+    if (MODE("causes"))
+        two_causes();
+    if (MODE("hang"))
+        hang(atol(argv[2]) * MS);
+    if (MODE("leak"))
+        leak();
+    if (MODE("streaming"))
+        streaming();
     if (MODE("queue"))
         queue();
     if (MODE("stream"))

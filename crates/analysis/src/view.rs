@@ -8,12 +8,15 @@ use serde::Serialize;
 
 use crate::{Filter, idle::Idle};
 
+/// When a request was open, and its name.
+type Lifetime = (Range<u64>, dawdle_profile::StringId);
+
 pub struct View {
     pub profile: Profile,
     pub functions: Functions,
     idle: Idle,
     /// All that were kept, whatever the filter: by process and id, in order of start.
-    requests: FxHashMap<(u32, u64), Vec<(Range<u64>, dawdle_profile::StringId)>>,
+    requests: FxHashMap<(u32, u64), Vec<Lifetime>>,
 }
 
 /// What a thread was doing.
@@ -103,6 +106,14 @@ impl View {
 
     pub fn is_idle(&self, event: &Event) -> bool {
         self.idle.contains(&self.profile, event)
+    }
+
+    /// A wait that outlasted the recording, or that only the exit of its process ended.
+    pub(crate) fn never_ended(&self, event: &Event) -> bool {
+        let is_exit = |waker: dawdle_profile::Waker| {
+            self.functions_of(waker.kernel_stack).any(|id| self.functions.name(id) == "zap_other_threads")
+        };
+        event.wait().is_some_and(|wait| wait.waker.map_or(wait.open, is_exit))
     }
 
     /// The event's weight by what the thread was doing: a wait ends with its time in the run queue.

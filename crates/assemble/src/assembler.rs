@@ -63,6 +63,7 @@ pub struct Progress {
 
 struct Context {
     stack: UserStack,
+    cpu: Option<u32>,
     activity: Activity,
     labels: StringId,
 }
@@ -110,7 +111,7 @@ impl<W: Write> Assembler<W> {
             kernel_stacks: KernelStacks::new(options.kernel_symbols),
             threads: Threads::default(),
             walker_check: WalkerCheck::default(),
-            request_log: RequestLog::default(),
+            request_log: RequestLog::new(info.start_ns),
             label_sets: LabelSets::default(),
             wakers: FxHashMap::default(),
             partings: FxHashMap::default(),
@@ -171,12 +172,13 @@ impl<W: Write> Assembler<W> {
         let RawContext { time, task, image, .. } = raw;
         match kind {
             RawKind::Sample { level, weight_ns } if self.recording.contains(&time) => {
-                let Context { stack, activity, labels } = self.context(raw, None);
+                let Context { stack, cpu, activity, labels } = self.context(raw, None);
                 let event = Event {
                     thread: self.threads.id(&task, &mut self.writer),
                     time_ns: time,
                     weight_ns,
                     stack,
+                    cpu,
                     activity,
                     labels,
                     kernel_stack: self.kernel_stacks.store_interrupted(&kernel_stack, &mut self.writer),
@@ -292,6 +294,7 @@ impl<W: Write> Assembler<W> {
             self.frames.name_late(process, is_last, &mut self.writer);
             if is_last {
                 process.requests.finish(
+                    process.pid,
                     process.ended_at.unwrap_or(time).min(time),
                     &mut self.request_log,
                     &mut self.writer,
@@ -346,20 +349,30 @@ impl<W: Write> Assembler<W> {
         task: &Task,
         raw: &RawWait,
         measured: Measured,
-        Context { stack, activity, labels }: Context,
+        Context { stack, cpu, activity, labels }: Context,
         kernel_stack: &[u64],
     ) -> Event {
         let Measured { time_ns, weight_ns, mut wait } = measured;
         wait.queued_behind = raw.cpu_holder.map(|holder| self.threads.id(&holder, &mut self.writer));
         let thread = self.threads.id(task, &mut self.writer);
         let kernel_stack = self.kernel_stacks.store_hooked(kernel_stack, &mut self.writer);
-        Event { thread, time_ns, weight_ns, stack, kernel_stack, activity, labels, kind: Kind::Wait(Box::new(wait)) }
+        Event {
+            thread,
+            time_ns,
+            weight_ns,
+            stack,
+            kernel_stack,
+            cpu,
+            activity,
+            labels,
+            kind: Kind::Wait(Box::new(wait)),
+        }
     }
 
     /// What the thread was working for, and where it was.
     fn context(&mut self, raw: RawContext, live: Option<&dyn Memory>) -> Context {
-        let RawContext { time, task, image, stack: raw_stack, activity, labels } = raw;
-        let without_activity = |stack| Context { stack, activity: Activity::None, labels: StringId::default() };
+        let RawContext { time, task, cpu, image, stack: raw_stack, activity, labels } = raw;
+        let without_activity = |stack| Context { stack, cpu, activity: Activity::None, labels: StringId::default() };
         match raw_stack.rest {
             // All of such a thread's frames are in its kernel stack.
             Rest::KernelThread => without_activity(UserStack::empty(End::Root)),
@@ -382,7 +395,7 @@ impl<W: Write> Assembler<W> {
                 let mut scene = Scene { process, shared, time };
                 let stack = self.unwinder.finish(raw_stack, &mut scene, live);
                 let stack = self.frames.store(&stack, &mut scene, &mut self.writer);
-                Context { stack, activity, labels: self.label_sets.store(pairs, &mut self.writer) }
+                Context { stack, cpu, activity, labels: self.label_sets.store(pairs, &mut self.writer) }
             }
         }
     }

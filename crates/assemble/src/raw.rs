@@ -23,6 +23,7 @@ pub struct RawEvent {
 pub struct RawContext {
     pub time: u64,
     pub task: Task,
+    pub cpu: Option<u32>,
     /// Differs between processes that have had the same pid, and before and after an exec.
     pub image: u64,
     pub stack: RawStack,

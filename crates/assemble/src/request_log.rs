@@ -19,6 +19,10 @@ const SLOWEST_KEPT: usize = 20;
 /// Between two flushes, of those that did not end.
 const UNFINISHED_KEPT: u32 = 2000;
 
+/// Between two flushes. After that, a request that is not among the slowest keeps only its longest few.
+const STINTS_KEPT: usize = 20_000;
+const STINTS_KEPT_OF_EACH: usize = 8;
+
 #[derive(Clone, Copy)]
 pub(crate) enum Fault {
     LoneEnd,
@@ -48,17 +52,34 @@ struct Group {
 
 #[derive(Default)]
 pub(crate) struct RequestLog {
+    pub start_ns: u64,
     pub held: Held,
     pub done: u64,
     names: FxHashMap<Box<str>, StringId>,
     groups: FxHashMap<StringId, Group>,
     done_since_flush: u32,
+    stints_since_flush: usize,
     unfinished_since_flush: u32,
     faults: [u64; FAULT_WORDS.len()],
     random: u64,
 }
 
+/// Returns how many were dropped. Their time becomes unknown.
+pub(crate) fn keep_longest_stints(request: &mut Request, count: usize) -> usize {
+    let dropped = request.stints.len().saturating_sub(count);
+    if dropped > 0 {
+        request.stints.sort_unstable_by_key(|stint| std::cmp::Reverse(stint.to_ns.saturating_sub(stint.from_ns)));
+        request.stints.truncate(count);
+        request.is_partial = true;
+    }
+    dropped
+}
+
 impl RequestLog {
+    pub fn new(start_ns: u64) -> RequestLog {
+        RequestLog { start_ns, ..RequestLog::default() }
+    }
+
     pub fn count(&mut self, fault: Fault) {
         self.faults[fault as usize] += 1;
     }
@@ -79,11 +100,20 @@ impl RequestLog {
         let is_notable = if request.outcome == Outcome::Done {
             self.count_and_weigh(&mut request)
         } else {
-            self.count(if request.outcome == Outcome::Open { Fault::NeverEnded } else { Fault::Abandoned });
+            self.count(match request.outcome {
+                Outcome::Abandoned => Fault::Abandoned,
+                Outcome::Lost => Fault::AcrossGap,
+                _ => Fault::NeverEnded,
+            });
             self.unfinished_since_flush += 1;
             self.unfinished_since_flush <= UNFINISHED_KEPT
         };
         if is_notable || is_named || request.weight > 0 {
+            if self.stints_since_flush > STINTS_KEPT && !(is_notable && request.outcome == Outcome::Done) {
+                keep_longest_stints(&mut request, STINTS_KEPT_OF_EACH);
+                request.wakes.clear();
+            }
+            self.stints_since_flush += request.stints.len() + request.wakes.len();
             writer.request(&request);
         }
     }
@@ -114,7 +144,7 @@ impl RequestLog {
             writer.latencies(name, &std::mem::take(&mut group.latencies));
             group.seen.clear();
         }
-        (self.done_since_flush, self.unfinished_since_flush) = (0, 0);
+        (self.done_since_flush, self.unfinished_since_flush, self.stints_since_flush) = (0, 0, 0);
         for (word, count) in FAULT_WORDS.into_iter().zip(self.faults).filter(|&(_, count)| count > 0) {
             counters.set(format!("{}{word}", counter::REQUEST_FAULTS), count);
         }

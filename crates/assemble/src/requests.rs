@@ -7,13 +7,16 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Call, JournalEntry,
-    request_log::{Fault, RequestLog},
+    request_log::{Fault, RequestLog, keep_longest_stints},
 };
 
 /// Of all open requests together; a request that needs more is marked as partial.
 const MAX_STINTS: usize = 1 << 20;
 const MAX_STINTS_OF_ONE: usize = 4096;
+/// Of all processes together. Past it, one that has its share open forgets its older half.
 const MAX_OPEN: usize = 100_000;
+const SHARE_OF_OPEN: usize = 1000;
+const HELD_FROM_BEFORE: &str = "[begun before the recording]";
 
 struct Open {
     request: Request,
@@ -45,7 +48,10 @@ pub(crate) struct Held {
 impl Open {
     fn add_stint(&mut self, tid: u32, since: u64, until: u64, held: &mut Held) {
         let request = &mut self.request;
-        if request.stints.len() + request.wakes.len() == MAX_STINTS_OF_ONE || held.stints >= MAX_STINTS {
+        if request.stints.len() == MAX_STINTS_OF_ONE {
+            held.stints -= keep_longest_stints(request, MAX_STINTS_OF_ONE / 2);
+        }
+        if held.stints >= MAX_STINTS {
             request.is_partial = true;
             return;
         }
@@ -87,8 +93,12 @@ impl Requests {
             Call::Begin { .. } | Call::End(_) if time < self.doubtful_until => log.count(Fault::AcrossGap),
             Call::Begin { id, name } => {
                 self.close(id, time, Outcome::Abandoned, log, writer);
-                if log.held.requests >= MAX_OPEN {
-                    return log.count(Fault::TooManyOpen);
+                if log.held.requests >= MAX_OPEN && self.open.len() >= SHARE_OF_OPEN {
+                    let ids = self.oldest_first();
+                    for open in ids[..ids.len() / 2].iter().filter_map(|id| self.open.remove(id)) {
+                        log.held.release(&open.request);
+                        log.count(Fault::TooManyOpen);
+                    }
                 }
                 log.held.requests += 1;
                 let request = Request {
@@ -109,8 +119,7 @@ impl Requests {
             Call::End(_) => log.count(Fault::LoneEnd),
             Call::Wake(id) => {
                 let activity = self.activity_of(tid);
-                let has_room =
-                    |open: &&mut Open| open.request.stints.len() + open.request.wakes.len() < MAX_STINTS_OF_ONE;
+                let has_room = |open: &&mut Open| open.request.wakes.len() < MAX_STINTS_OF_ONE;
                 if let Some(open) = self.open.get_mut(&id).filter(has_room).filter(|_| log.held.stints < MAX_STINTS) {
                     log.held.stints += 1;
                     open.request.wakes.push(Wake { tid, time_ns: time, activity });
@@ -123,23 +132,43 @@ impl Requests {
                     (self.is_unread, self.threads, self.holders) = (true, FxHashMap::default(), FxHashMap::default());
                 }
                 self.switch(tid, Activity::Unknown, time, &mut log.held);
-                for (_, open) in self.open.drain() {
-                    log.held.release(&open.request);
-                    log.count(Fault::AcrossGap);
-                }
+                self.close_all(time, Outcome::Lost, log, writer);
             }
         }
     }
 
     /// The process or the recording is over.
-    pub fn finish(&mut self, time: u64, log: &mut RequestLog, writer: &mut Writer<impl Write>) {
+    pub fn finish(&mut self, pid: u32, time: u64, log: &mut RequestLog, writer: &mut Writer<impl Write>) {
         if self.is_unread && !self.has_journal {
             log.count(Fault::JournalMissed);
         }
-        let mut oldest_first: Vec<(u64, u64)> =
-            self.open.iter().map(|(&id, open)| (open.request.start_ns, id)).collect();
-        oldest_first.sort_unstable();
-        oldest_first.into_iter().for_each(|(_, id)| self.close(id, time, Outcome::Open, log, writer));
+        // A thread that has had one activity since before the recording may well be the stuck one.
+        let is_held =
+            |&(activity, since): &(Activity, u64)| since <= log.start_ns && matches!(activity, Activity::Id(_));
+        let held: Vec<_> =
+            self.threads.iter().filter(|(_, thread)| is_held(thread)).map(|(&tid, &thread)| (tid, thread)).collect();
+        for (tid, (activity, since)) in held {
+            if let Activity::Id(id) = activity
+                && !self.open.contains_key(&id)
+            {
+                self.apply(
+                    JournalEntry { time: since, pid, tid, call: Call::Begin { id, name: HELD_FROM_BEFORE.into() } },
+                    log,
+                    writer,
+                );
+            }
+        }
+        self.close_all(time, Outcome::Open, log, writer);
+    }
+
+    fn oldest_first(&self) -> Vec<u64> {
+        let mut ids: Vec<(u64, u64)> = self.open.iter().map(|(&id, open)| (open.request.start_ns, id)).collect();
+        ids.sort_unstable();
+        ids.into_iter().map(|(_, id)| id).collect()
+    }
+
+    fn close_all(&mut self, time: u64, outcome: Outcome, log: &mut RequestLog, writer: &mut Writer<impl Write>) {
+        self.oldest_first().into_iter().for_each(|id| self.close(id, time, outcome, log, writer));
     }
 
     fn close(&mut self, id: u64, time: u64, outcome: Outcome, log: &mut RequestLog, writer: &mut Writer<impl Write>) {

@@ -137,7 +137,7 @@ struct event {
     u64 activity[2];
     u8 activity_kind, label_kind;
     u16 label_bytes;
-    u32 unused;
+    u32 cpu;
 };
 
 struct cursor {

@@ -14,6 +14,7 @@ INLINE struct scratch *begin_event(enum slot slot, enum kind kind, u64 time, str
         return NULL;
     s->event =
         (struct event){.kind = kind, .stop = task->flags & PF_KTHREAD ? KERNEL_THREAD : NOT_WALKED, .time = time};
+    s->event.cpu = current_cpu();
     s->event.is_exiting = (task->flags & PF_EXITING) != 0;
     name(&s->event.who, task);
     if (thread && !(s->event.who.pid && s->event.who.tid))

@@ -10,10 +10,12 @@ use std::{
 /// Chunks, of which there is about one a second.
 const QUEUE_LEN: usize = 64;
 
+type Worker = (SyncSender<Vec<u8>>, JoinHandle<io::Result<()>>);
+
 /// Writes directly until the first flush, so that a start on a full disk fails at once.
 pub(crate) struct Spool {
     file: Option<File>,
-    worker: Option<(SyncSender<Vec<u8>>, JoinHandle<io::Result<()>>)>,
+    worker: Option<Worker>,
 }
 
 impl Spool {

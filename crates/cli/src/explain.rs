@@ -128,11 +128,11 @@ fn place(site: &Site, columns: usize, used: usize) -> String {
 fn doing(kind: PartKind, site: &Site, cause: Option<&Reason>, columns: usize) -> String {
     let waiting_for = match (site.state, cause.map(|cause| cause.kind)) {
         _ if kind != PartKind::Wait => "",
+        _ if site.open => ", and still was at the end",
         (Some("io"), _) => ", waiting for the disk",
         (Some("stopped"), _) => ", stopped",
         (_, Some("timer")) => ", until a timer ran out",
         (_, Some("irq")) => ", waiting for a device or the network",
-        (_, None) => ", and still was at the end",
         _ => "",
     };
     let verb = match kind {
@@ -141,7 +141,7 @@ fn doing(kind: PartKind, site: &Site, cause: Option<&Reason>, columns: usize) ->
         PartKind::Wait if site.idle => "idle",
         PartKind::Wait => "blocked",
         PartKind::Unscheduled => return "on no thread: in a queue, or its future was pending".into(),
-        PartKind::Unknown => return "too short to have been sampled".into(),
+        PartKind::Unknown => return "not known: too short to have been sampled, or not recorded".into(),
     };
     format!("{verb}{}{waiting_for}", place(site, columns, verb.len() + waiting_for.len()))
 }
@@ -155,7 +155,7 @@ fn sentences(part: &Part, columns: usize) -> Vec<String> {
     while let Some(next) =
         cause.filter(|reason| is_fellow_victim(part, reason)).and_then(|reason| reason.cause.as_deref())
     {
-        (cause, fellows) = (Some(next), fellows + 1);
+        (cause, fellows) = (Some(next), fellows + 1 + next.passed_over as u64);
     }
     let link = if fellows == 0 {
         link(part.kind).into()
@@ -188,8 +188,14 @@ fn follow(link_word: &str, reason: Option<&Reason>, columns: usize, sentences: &
         return;
     };
     let thread = reason.tid.map_or(thread.clone(), |tid| format!("{thread} ({tid})"));
-    let who = match &reason.activity {
-        Some(activity) => format!("{} on {thread}", title(reason.name.as_deref().unwrap_or("activity"), activity)),
+    let name = reason.name.as_deref().unwrap_or("activity");
+    let work = reason.activity.as_ref().map(|id| match reason.activities {
+        1 => title(name, id),
+        several => format!("{} × {}", count(several as u64), fit(name, 60)),
+    });
+    let who = match work {
+        Some(work) if link_word == link(PartKind::Unscheduled) => format!("{thread} after {work}"),
+        Some(work) => format!("{work} on {thread}"),
         None => thread,
     };
     let Some(kind) = reason.doing else {
@@ -197,8 +203,7 @@ fn follow(link_word: &str, reason: Option<&Reason>, columns: usize, sentences: &
             .push(format!("{link_word} {who}{}", place(&reason.site, columns, link_word.len() + who.len() + 1)));
     };
     sentences.push(format!("{link_word} {who}, which was"));
-    // Why a thread had nothing to do is not part of the answer.
     let cause = reason.cause.as_deref();
     sentences.push(doing(kind, &reason.site, cause, columns));
-    follow(link(kind), cause.filter(|_| !reason.site.idle), columns, sentences);
+    follow(link(kind), cause, columns, sentences);
 }

@@ -27,6 +27,14 @@ pub fn run(arguments: &Requests) -> anyhow::Result<()> {
 pub fn require_requests(profile: &Profile, names: &[String]) -> anyhow::Result<()> {
     let has_some = !profile.requests.is_empty();
     ensure!(has_some || names.is_empty(), "no request has that in its name. `dawdle requests` lists the names");
+    if let Some(doubts) = doubts(profile, &[]).filter(|_| !has_some) {
+        terminal::say(doubts);
+    }
+    let has_activities = || profile.events.iter().any(|event| event.activity.text().is_some());
+    ensure!(
+        has_some || !has_activities(),
+        "no request began during this recording, but threads had activities: see `dawdle report --by activity`"
+    );
     ensure!(
         has_some,
         "this profile has no requests. A program marks them with the dawdle library: dawdle_begin and dawdle_end in C, or its tower or tracing layer in Rust"
@@ -43,6 +51,7 @@ pub fn outcome(request: &RequestFacts) -> &'static str {
     match request.outcome {
         "open" => " and never ended",
         "abandoned" => " until its id was used again",
+        "lost" => " or more; its end was lost",
         _ => "",
     }
 }

@@ -130,6 +130,8 @@ pub struct Event {
     pub weight_ns: u64,
     pub stack: UserStack,
     pub kernel_stack: StackId,
+    /// For a wait, the one that the thread went on to run on.
+    pub cpu: Option<u32>,
     pub activity: Activity,
     /// Keys and values in turn, each ended by a NUL: see [`Profile::labels`].
     pub labels: StringId,

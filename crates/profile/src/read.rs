@@ -282,12 +282,13 @@ impl Reader {
         let thread = ThreadId(take.id(self.profile.threads.len())?);
         self.last_time = take.relative(self.last_time)?;
         let (weight_ns, stack, kernel_stack) = (take.span()?, self.user_stack(take)?, self.stack(take)?);
+        let cpu = take.small()?.checked_sub(1);
         let (activity, labels) = (take.activity()?, StringId(take.id(self.profile.strings.len())?));
         let kind = match kind {
             record::SAMPLE => Kind::Cpu(Level::from_number(take.number()?)),
             _ => Kind::Wait(Box::new(self.wait(take)?)),
         };
-        Some(Event { thread, time_ns: self.last_time, weight_ns, stack, kernel_stack, activity, labels, kind })
+        Some(Event { thread, time_ns: self.last_time, weight_ns, stack, kernel_stack, cpu, activity, labels, kind })
     }
 
     fn wait(&self, take: &mut Take<'_>) -> Option<Wait> {

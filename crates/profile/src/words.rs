@@ -113,6 +113,8 @@ words! {
         Abandoned = 1 "abandoned",
         /// It had not ended when its process or the recording did.
         Open = 2 "open",
+        /// It lasted at least this long, and its end may have been lost.
+        Lost = 3 "lost",
     }
 }
 

@@ -213,7 +213,7 @@ impl<W: Write> Writer<W> {
         self.append(kind, |put| {
             put.number(event.thread.0).relative(event.time_ns, last_time).number(event.weight_ns);
             put_stack(put, event.stack).number(event.kernel_stack.0);
-            put.activity(event.activity).number(event.labels.0);
+            put.optional(event.cpu).activity(event.activity).number(event.labels.0);
             match &event.kind {
                 Kind::Cpu(level) => _ = put.number(*level as u8),
                 Kind::Wait(wait) => put_wait(put, wait),

@@ -48,6 +48,7 @@ fn example() -> Vec<u8> {
             weight_ns: 1000,
             stack,
             kernel_stack: frames,
+            cpu: Some(1),
             activity: Activity::Id(second),
             labels,
             kind: Kind::Cpu(Level::User),

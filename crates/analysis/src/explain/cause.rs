@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use dawdle_profile::{Activity, ThreadId, UserStack, WakerKind};
+use dawdle_profile::{Event, ThreadId, Waker, WakerKind};
 
 use super::{
     Explainer, PartKind, Reason, Site,
@@ -11,59 +11,104 @@ use super::{
 };
 
 const MAX_HOPS: usize = 8;
+/// Of threads that waited at the same place and only passed a lock on, this many are shown, and this many passed over.
+const FELLOWS_SHOWN: usize = 2;
+const MAX_FELLOWS: usize = 10_000;
 
-/// How a thread held another up.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
-    /// It ended the delay; if that was recorded, with this stack and activity.
-    Waker(Option<(UserStack, Activity)>),
-    /// Only its time on the CPU counts.
-    CpuHolder,
+/// What a thread did for most of some time.
+struct Occupation<'a> {
+    piece: Piece<'a>,
+    /// How many activities it did that for.
+    activities: usize,
 }
 
 impl<'a> Explainer<'a> {
     /// `chain` has the threads already met, which a cause does not lead back to.
     pub(super) fn cause(&mut self, piece: &Piece<'a>, chain: &mut Vec<u32>) -> Option<Box<Reason>> {
-        let wait = piece.event.and_then(|event| event.wait());
         let reason = match piece.kind {
-            PartKind::Wait => {
-                let waker = wait?.waker?;
-                let Some(thread) = waker.thread else {
-                    return Some(Box::new(Reason { kind: waker.kind.word(), ..Reason::default() }));
-                };
-                let at_waking = waker.stack.map(|stack| (stack, waker.activity));
-                Reason {
-                    kind: waker.kind.word(),
-                    ..self.meanwhile(thread, &piece.range, Role::Waker(at_waking), chain)
-                }
+            PartKind::Wait => self.waker(piece, chain)?,
+            PartKind::Queued => {
+                let holder = self.timelines.cpu_holder(piece.event?, &piece.range)?;
+                let running = self.occupation(holder, &piece.range, |kind| kind == PartKind::Cpu);
+                self.reason(holder, running, None, &piece.range, chain)
             }
-            PartKind::Queued => self.meanwhile(wait?.queued_behind?, &piece.range, Role::CpuHolder, chain),
-            PartKind::Unscheduled => {
-                let thread = *self.threads.get(&piece.tid?)?;
-                self.meanwhile(thread, &piece.range, Role::Waker(None), chain)
-            }
+            PartKind::Unscheduled => self.meanwhile(piece.tid?, &piece.range, chain)?,
             PartKind::Cpu | PartKind::Unknown => return None,
         };
         Some(Box::new(reason))
     }
 
-    /// Where the thread spent most of `range`.
-    pub(super) fn meanwhile(&mut self, id: ThreadId, range: &Range<u64>, role: Role, chain: &mut Vec<u32>) -> Reason {
+    pub(super) fn meanwhile(&mut self, tid: u32, range: &Range<u64>, chain: &mut Vec<u32>) -> Option<Reason> {
+        let thread = *self.threads.get(&tid)?;
+        let occupation = self.occupation(thread, range, |_| true);
+        Some(self.reason(thread, occupation, None, range, chain))
+    }
+
+    fn waker(&mut self, piece: &Piece<'a>, chain: &mut Vec<u32>) -> Option<Reason> {
+        let view = self.timelines.view;
+        let waker_of = |event: Option<&Event>| event.filter(|event| !view.never_ended(event))?.wait()?.waker;
+        let (place, mut waker, mut range) =
+            (self.likenesses.of(view, piece), waker_of(piece.event)?, piece.range.clone());
+        for passed_over in 0.. {
+            let Some(thread) = waker.thread else { break };
+            let occupation = self.occupation(thread, &range, |_| true);
+            let may_pass = chain.len() > FELLOWS_SHOWN && passed_over < MAX_FELLOWS;
+            let fellow = occupation
+                .as_ref()
+                .map(|main| &main.piece)
+                .filter(|its| may_pass && self.likenesses.of(view, its) == place);
+            match fellow.and_then(|its| {
+                Some((waker_of(its.event).filter(|next| next.thread.is_some())?, overlap(&its.range, &range)))
+            }) {
+                Some(next) => (waker, range) = next,
+                None => {
+                    return Some(Reason { passed_over, ..self.reason(thread, occupation, Some(waker), &range, chain) });
+                }
+            }
+        }
+        Some(Reason { kind: waker.kind.word(), ..Reason::default() })
+    }
+
+    /// First what it mostly did and for which kind of request, then where, and then for which request: neither a
+    /// function's samples nor a name's requests must lose by being many.
+    fn occupation(
+        &mut self,
+        thread: ThreadId,
+        range: &Range<u64>,
+        counts: fn(PartKind) -> bool,
+    ) -> Option<Occupation<'a>> {
+        fn keep_heaviest<'a, K: Ord>(
+            pieces: &mut Vec<Piece<'a>>,
+            mut key: impl FnMut(&Piece<'a>) -> K,
+        ) -> Option<(Piece<'a>, usize)> {
+            let merged = merge(pieces.iter().map(|piece| (key(piece), piece.clone())).collect::<Vec<_>>());
+            let (heaviest, largest) = merged.first()?;
+            pieces.retain(|piece| key(piece) == *heaviest);
+            Some((largest.example.clone(), merged.len()))
+        }
+        let view = self.timelines.view;
+        let mut pieces = self.timelines.pieces(view.profile.thread(thread).tid, range);
+        pieces.retain(|piece| piece.event.is_some() && counts(piece.kind));
+        keep_heaviest(&mut pieces, |piece| (piece.kind, piece.event.and_then(|event| view.request_of(event))))?;
+        keep_heaviest(&mut pieces, |piece| self.likenesses.of(view, piece))?;
+        let (piece, activities) = keep_heaviest(&mut pieces, |piece| piece.event.map(|event| event.activity))?;
+        Some(Occupation { piece, activities })
+    }
+
+    /// If nothing was recorded of the thread in `range`, `waker` says where it was at the end.
+    fn reason(
+        &mut self,
+        id: ThreadId,
+        occupation: Option<Occupation<'a>>,
+        waker: Option<Waker>,
+        range: &Range<u64>,
+        chain: &mut Vec<u32>,
+    ) -> Reason {
         let view = self.timelines.view;
         let (thread, known) = (view.profile.thread(id), |id| Some(id).filter(|&id| id != 0));
-        let mut pieces = self.timelines.pieces(thread.tid, range);
-        pieces.retain(|piece| piece.event.is_some() && (piece.kind == PartKind::Cpu || role != Role::CpuHolder));
-        let fallback = if let Role::Waker(at_waking) = role { at_waking } else { None };
-        // First what it mostly did and for whom, and then where: a function's samples must not lose by being many.
-        let occupation = |piece: &Piece<'_>| (piece.kind, piece.event.map(|event| event.activity));
-        let main = merge(pieces.iter().map(|piece| (occupation(piece), piece.clone()))).into_iter().next();
-        pieces.retain(|piece| main.as_ref().is_some_and(|(key, _)| *key == occupation(piece)));
-        let placed: Vec<_> = pieces.into_iter().map(|piece| (self.likenesses.of(view, &piece), piece)).collect();
-        let piece = merge(placed).into_iter().next().map(|(_, merged)| merged.example);
-
+        let (piece, activities) = occupation.map(|main| (main.piece, main.activities)).unzip();
         let event = piece.as_ref().and_then(|piece| piece.event);
-        let (stack, activity) = event.map(|event| (event.stack, event.activity)).or(fallback).unzip();
-        let activity = activity.unwrap_or_default();
+        let activity = event.map(|event| event.activity).or(waker.map(|waker| waker.activity)).unwrap_or_default();
         let goes_on = chain.len() < MAX_HOPS && !chain.contains(&thread.tid);
         chain.push(thread.tid);
         let when = piece
@@ -71,16 +116,42 @@ impl<'a> Explainer<'a> {
             .map(|piece| overlap(&piece.range, range))
             .filter(|when| !when.is_empty())
             .unwrap_or(range.clone());
+        let name = event.map_or_else(
+            || view.request_at(thread.pid, activity, &(range.end..range.end)),
+            |event| view.request_of(event),
+        );
         Reason {
-            kind: WakerKind::Thread.word(),
+            kind: waker.map_or(WakerKind::Thread, |waker| waker.kind).word(),
             pid: known(thread.pid),
             tid: known(thread.tid),
             thread: Some(view.profile.string(thread.name).into()),
             activity: activity.text(),
-            name: view.request_at(thread.pid, activity, &when).map(String::from),
+            name: name.map(String::from),
+            activities: activities.unwrap_or(1),
+            passed_over: 0,
             doing: piece.as_ref().map(|piece| piece.kind),
-            site: Site::of(view, stack, event),
+            site: Site::of(view, event.map(|event| event.stack).or(waker.and_then(|waker| waker.stack)), event),
             cause: piece.filter(|_| goes_on).and_then(|piece| self.cause(&Piece { range: when, ..piece }, chain)),
         }
+    }
+}
+
+/// What makes two causes the same to a reader: the last thread on the way to the root, and what it did.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Culprit(String, Option<PartKind>, Vec<String>);
+
+impl Culprit {
+    pub fn of(cause: &Reason) -> Culprit {
+        let mut root = cause;
+        // Who kept the culprit from its CPU is another matter.
+        while let Some(next) =
+            root.cause.as_deref().filter(|next| next.thread.is_some() && root.doing == Some(PartKind::Wait))
+        {
+            root = next;
+        }
+        let thread = root.thread.as_deref().map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit()));
+        let is_waiting = root.doing == Some(PartKind::Wait);
+        let who = root.name.as_deref().or(thread).unwrap_or(root.kind).into();
+        Culprit(who, root.doing.filter(|_| is_waiting), if is_waiting { root.site.focus.clone() } else { Vec::new() })
     }
 }

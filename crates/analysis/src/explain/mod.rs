@@ -6,14 +6,18 @@ mod split;
 mod tail;
 mod timeline;
 
+use cause::Culprit;
 use dawdle_profile::{Event, Request, StackId, ThreadId, UserStack};
 use merge::{Likenesses, Merged, merge};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 pub use tail::{Tail, tail};
-use timeline::Timelines;
+use timeline::{Piece, Timelines};
 
 use crate::{RequestFacts, View, focus::focus, requests::slowest};
+
+/// Causes are followed for this many of the largest pieces; the rest are lumped together without one.
+const MAX_TRACED_PIECES: usize = 1000;
 
 /// Which requests to explain. Only those that the recorder kept can be.
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +75,8 @@ pub struct Site {
     /// Of a wait.
     pub state: Option<&'static str>,
     pub idle: bool,
+    /// A wait that nothing ended, unless it was the end of the process.
+    pub open: bool,
 }
 
 /// A thread and what it was doing, or without ids, a timer or an interrupt.
@@ -83,6 +89,10 @@ pub struct Reason {
     pub activity: Option<String>,
     /// Of the request with that activity.
     pub name: Option<String>,
+    /// How many activities it did this for in turn; `activity` had the most of it.
+    pub activities: usize,
+    /// Threads between this one and the last that waited at the same place, and are left out.
+    pub passed_over: usize,
     /// `None` where nothing was recorded of it meanwhile, and the stack is that with which it ended the wait.
     pub doing: Option<PartKind>,
     #[serde(flatten)]
@@ -98,6 +108,7 @@ impl Site {
             end: Some(stack.end.word()),
             focus: focus(view, stack, StackId::EMPTY).into_iter().map(|label| label.text(view)).collect(),
             state: event.and_then(Event::wait).map(|wait| wait.state.word()),
+            open: event.is_some_and(|event| view.never_ended(event)),
             idle: event.is_some_and(|event| view.is_idle(event)),
         }
     }
@@ -130,30 +141,43 @@ impl<'a> Explainer<'a> {
     fn explain(&mut self, request: &Request) -> Explanation {
         let view = self.timelines.view;
         let pieces = split::split(&self.timelines, request);
-        let keyed: Vec<_> =
-            pieces.into_iter().map(|piece| ((self.likenesses.of(view, &piece), piece.tid), piece)).collect();
-        let mut parts: Vec<Part> = merge(keyed).iter().map(|(_, merged)| self.part(merged, Some(request))).collect();
+        let keyed = self
+            .attribute(pieces)
+            .into_iter()
+            .map(|(key, piece)| ((key, piece.tid.filter(|_| piece.kind != PartKind::Unscheduled)), piece));
+        let part = |(((_, culprit), _), merged): &(((_, Option<Culprit>), _), Merged<'a>)| {
+            self.part(merged, culprit.is_some(), Some(request))
+        };
+        let mut parts: Vec<Part> = merge(keyed).iter().map(part).collect();
         parts.retain(|part| part.ns > 0);
         let typical_ns = view.profile.latencies.get(&request.name).map(|latencies| latencies.percentile(50.0));
         Explanation { request: RequestFacts::of(request, &view.profile), typical_ns, parts }
     }
 
-    fn part(&mut self, merged: &Merged<'a>, request: Option<&Request>) -> Part {
+    /// Each piece with what it is like, and whose doing it is.
+    fn attribute(&mut self, mut pieces: Vec<Piece<'a>>) -> Vec<((merge::Likeness, Option<Culprit>), Piece<'a>)> {
+        pieces.retain(|piece| piece.ns > 0.0);
+        let has_cause = |piece: &Piece<'_>| !matches!(piece.kind, PartKind::Cpu | PartKind::Unknown);
+        pieces.sort_by(|a, b| has_cause(b).cmp(&has_cause(a)).then(b.ns.total_cmp(&a.ns)));
+        let key = |(rank, piece): (usize, Piece<'a>)| {
+            let mut culprit =
+                || self.cause(&piece, &mut Vec::new()).map(|cause| Culprit::of(&cause)).unwrap_or_default();
+            let culprit = (rank < MAX_TRACED_PIECES && has_cause(&piece)).then(&mut culprit);
+            ((self.likenesses.of(self.timelines.view, &piece), culprit), piece)
+        };
+        pieces.into_iter().enumerate().map(key).collect()
+    }
+
+    fn part(&mut self, merged: &Merged<'a>, is_traced: bool, request: Option<&Request>) -> Part {
         let (view, piece) = (self.timelines.view, &merged.example);
         // The thread of unscheduled time is the one that ended it, which is its cause.
         let tid = piece.tid.filter(|_| piece.kind != PartKind::Unscheduled);
         let wakes =
             request.filter(|_| piece.kind == PartKind::Unscheduled).into_iter().flat_map(|request| &request.wakes);
         let wake = wakes.into_iter().find(|wake| (piece.range.start..=piece.range.end).contains(&wake.time_ns));
-        let woken_by = wake.and_then(|wake| {
-            let thread = *self.threads.get(&wake.tid)?;
-            Some(Box::new(self.meanwhile(
-                thread,
-                &(piece.range.start..wake.time_ns),
-                cause::Role::Waker(None),
-                &mut Vec::new(),
-            )))
-        });
+        let woken_by = wake
+            .and_then(|wake| self.meanwhile(wake.tid, &(piece.range.start..wake.time_ns), &mut Vec::new()))
+            .map(Box::new);
         Part {
             kind: piece.kind,
             ns: merged.ns.round() as u64,
@@ -163,7 +187,7 @@ impl<'a> Explainer<'a> {
             thread: tid
                 .and_then(|tid| Some(view.profile.string(view.profile.thread(*self.threads.get(&tid)?).name).into())),
             site: Site::of(view, piece.event.map(|event| event.stack), piece.event),
-            cause: self.cause(piece, &mut Vec::from_iter(tid)),
+            cause: is_traced.then(|| self.cause(piece, &mut Vec::from_iter(tid))).flatten(),
             woken_by,
         }
     }

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::{
     Explainer, Part,
-    merge::{Likeness, Merged, merge},
+    merge::{Likeness, merge},
     split::split,
+    timeline::Piece,
 };
 use crate::View;
 
@@ -61,17 +62,25 @@ impl<'a> Explainer<'a> {
         let slow = weighted(requests, tail_ns, u64::MAX);
         let typical = weighted(requests, latencies.percentile(TYPICAL.0), latencies.percentile(TYPICAL.1));
         let typical: Vec<_> = typical.iter().copied().step_by(typical.len().div_ceil(MAX_TYPICAL).max(1)).collect();
-        let (mut extra, usual) = (self.mean(&slow), self.mean(&typical));
-        let total = |parts: &[(Likeness, Merged<'_>)]| parts.iter().map(|(_, merged)| merged.ns).sum::<f64>();
-        let excess_ns = (total(&extra) - total(&usual)) as u64;
-        let usual: BTreeMap<Likeness, f64> =
-            usual.into_iter().map(|(likeness, merged)| (likeness, merged.ns)).collect();
-        extra.iter_mut().for_each(|(likeness, merged)| merged.ns -= usual.get(likeness).unwrap_or(&0.0));
+        let (slow_pieces, usual_pieces) = (self.mean(&slow), self.mean(&typical));
+        let total = |pieces: &[Piece<'_>]| pieces.iter().map(|piece| piece.ns).sum::<f64>();
+        let excess_ns = (total(&slow_pieces) - total(&usual_pieces)) as u64;
+        let (in_tail, usual) = (self.totals(&slow_pieces), self.totals(&usual_pieces));
+        // What typical requests have too comes off each cause in proportion.
+        let mut extra = merge(self.attribute(slow_pieces));
+        extra.iter_mut().for_each(|((likeness, _), merged)| {
+            merged.ns *= 1.0 - usual.get(likeness).unwrap_or(&0.0) / in_tail[likeness]
+        });
         extra.retain(|(_, merged)| merged.ns >= 1.0);
         extra.sort_by(|a, b| b.1.ns.total_cmp(&a.1.ns));
         let parts = extra
             .iter()
-            .map(|(_, merged)| Part { tid: None, thread: None, exact: false, ..self.part(merged, None) })
+            .map(|((_, culprit), merged)| Part {
+                tid: None,
+                thread: None,
+                exact: false,
+                ..self.part(merged, culprit.is_some(), None)
+            })
             .collect();
         Tail {
             name: name.into(),
@@ -84,15 +93,22 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    /// The parts of the mean request.
-    fn mean(&mut self, requests: &[(&Request, f64)]) -> Vec<(Likeness, Merged<'a>)> {
-        let (total, mut all): (f64, _) = (requests.iter().map(|(_, weight)| weight).sum(), Vec::new());
-        for (request, weight) in requests {
-            for mut piece in split(&self.timelines, request) {
-                piece.ns *= weight / total;
-                all.push((self.likenesses.of(self.timelines.view, &piece), piece));
-            }
-        }
-        merge(all)
+    /// The pieces of the mean request.
+    fn mean(&self, requests: &[(&Request, f64)]) -> Vec<Piece<'a>> {
+        let total: f64 = requests.iter().map(|(_, weight)| weight).sum();
+        let scaled = |&(request, weight): &(&Request, f64)| {
+            split(&self.timelines, request)
+                .into_iter()
+                .map(move |piece| Piece { ns: piece.ns * weight / total, ..piece })
+        };
+        requests.iter().flat_map(scaled).collect()
+    }
+
+    fn totals(&mut self, pieces: &[Piece<'a>]) -> BTreeMap<Likeness, f64> {
+        let mut totals = BTreeMap::new();
+        pieces
+            .iter()
+            .for_each(|piece| *totals.entry(self.likenesses.of(self.timelines.view, piece)).or_default() += piece.ns);
+        totals
     }
 }

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use dawdle_profile::{Event, Wait};
+use dawdle_profile::{Event, ThreadId, Wait};
 use rustc_hash::FxHashMap;
 
 use super::PartKind;
 use crate::{Doing, View};
+
+const SLACK_PERIODS: f64 = 4.0;
 
 /// Some time, and the event that accounts for it.
 #[derive(Clone)]
@@ -38,6 +40,8 @@ struct Lane<'a> {
 pub(super) struct Timelines<'a> {
     pub view: &'a View,
     lanes: FxHashMap<u32, Lane<'a>>,
+    /// The samples of each CPU.
+    cpus: FxHashMap<u32, Vec<&'a Event>>,
 }
 
 /// The part of a wait before the thread was woken, and the part after.
@@ -52,15 +56,37 @@ pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     start..a.end.min(b.end).max(start)
 }
 
+fn within<'a, 'b>(events: &'b [&'a Event], range: &Range<u64>) -> &'b [&'a Event] {
+    let at = |time| events.partition_point(|event| event.time_ns < time);
+    &events[at(range.start)..at(range.end)]
+}
+
 impl<'a> Timelines<'a> {
     pub fn new(view: &'a View) -> Self {
         let mut lanes = FxHashMap::<u32, Lane<'a>>::default();
+        let mut cpus = FxHashMap::<u32, Vec<&Event>>::default();
         for event in view.events() {
+            if let Some(cpu) = event.cpu.filter(|_| event.wait().is_none()) {
+                cpus.entry(cpu).or_default().push(event);
+            }
             let lane = lanes.entry(view.profile.thread(event.thread).tid).or_default();
             let is_long = event.wait().is_some_and(|wait| wait.duration_ns == event.weight_ns);
             if is_long { &mut lane.long } else { &mut lane.sampled }.push(event);
         }
-        Timelines { view, lanes }
+        Timelines { view, lanes, cpus }
+    }
+
+    /// Who had most of the CPU that a waiting thread was queued for. Samples tell only of recorded threads, so unless
+    /// one of those had much of it, it is whoever had the CPU at the switch.
+    pub fn cpu_holder(&self, wait: &Event, range: &Range<u64>) -> Option<ThreadId> {
+        let samples = wait.cpu.and_then(|cpu| self.cpus.get(&cpu)).map_or(&[][..], Vec::as_slice);
+        let mut held = std::collections::BTreeMap::<ThreadId, u64>::new();
+        for sample in within(samples, range) {
+            let ns = held.entry(sample.thread).or_default();
+            *ns = ns.saturating_add(sample.weight_ns);
+        }
+        let busiest = held.into_iter().max_by_key(|&(_, ns)| ns).filter(|&(_, ns)| ns >= (range.end - range.start) / 4);
+        busiest.map(|(thread, _)| thread).or(wait.wait()?.queued_behind)
     }
 
     /// They cover `range`, in order.
@@ -86,9 +112,7 @@ impl<'a> Timelines<'a> {
     /// Shares `ns` out by the weights of the thread's samples and short waits in `ranges`.
     pub fn share_out(&self, tid: u32, ranges: &[Range<u64>], ns: f64) -> Vec<Piece<'a>> {
         let sampled = self.lanes.get(&tid).map_or(&[][..], |lane| &lane.sampled);
-        let at = |time| sampled.partition_point(|event| event.time_ns < time);
-        let events: Vec<&Event> =
-            ranges.iter().flat_map(|range| &sampled[at(range.start)..at(range.end)]).copied().collect();
+        let events: Vec<&Event> = ranges.iter().flat_map(|range| within(sampled, range)).copied().collect();
         let weight: f64 = events.iter().map(|event| event.weight_ns as f64).sum();
         let unknown = Piece {
             kind: PartKind::Unknown,
@@ -98,19 +122,20 @@ impl<'a> Timelines<'a> {
             event: None,
             range: 0..0,
         };
-        if weight == 0.0 {
-            return vec![unknown];
-        }
+        // Time far beyond what was sampled was lost, or spent in waits that were not recorded.
+        let believable = weight * 1.5 + SLACK_PERIODS * self.view.profile.info.period_ns as f64;
+        let accounted = if ns > believable || weight == 0.0 { weight } else { ns };
+        let rest = (accounted < ns).then(|| Piece { ns: ns - accounted, ..unknown.clone() });
         let pieces_of = |event: &'a Event| {
             let unknown = unknown.clone();
             self.view.parts(event).map(move |(doing, part)| {
                 let [blocked, queued] =
                     event.wait().map_or([(PartKind::Cpu, 0..0), (PartKind::Cpu, 0..0)], |wait| phases(event, wait));
                 let (kind, range) = if doing == Doing::Queued { queued } else { blocked };
-                Piece { kind, ns: ns * part as f64 / weight, event: Some(event), range, ..unknown.clone() }
+                Piece { kind, ns: accounted * part as f64 / weight, event: Some(event), range, ..unknown.clone() }
             })
         };
-        events.into_iter().flat_map(pieces_of).collect()
+        events.into_iter().flat_map(pieces_of).chain(rest).collect()
     }
 
     /// All of a thread's time in `range`.

@@ -39,7 +39,7 @@ shared! {
     Event[152] {
         kind: u8, level_or_state: u8, stop: u8, is_exiting: u8, kernel_depth: u16, user_depth: u16, time: u64,
         who: Names, image: u64, version: u32, copy: u32, out_time: u64, wake_time: u64, other: Names,
-        activity: [u8; 16], activity_kind: u8, label_kind: u8, label_bytes: u16, unused: u32,
+        activity: [u8; 16], activity_kind: u8, label_kind: u8, label_bytes: u16, cpu: u32,
     }
     Cursor[152] { pc: u64, code: u64, known: u16, interrupted: u8, found_by: u8, unused: u32, registers: [u64; 16], }
     PageHeader[16] { address: u64, copy: u32, unused: u32, }

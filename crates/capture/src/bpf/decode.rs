@@ -77,6 +77,7 @@ impl Decoder {
             task: task(header.who),
             image: header.image,
             stack: RawStack { frames, version: header.version, rest: rest(written) },
+            cpu: (header.kind != kind::OPEN_WAIT).then_some(header.cpu),
             activity: activity(header),
             labels: labels(written),
         };

@@ -27,12 +27,15 @@ pub enum Arrival {
     SideBandLost,
 }
 
+/// An address and the bytes there.
+type Page = (u64, Box<[u8]>);
+
 struct Cpu {
     events: Ring,
     copies: Ring,
     side_band: Ring,
     /// Pages by the copy that they belong to, with the round in which the first came. Its event comes after them.
-    pages: FxHashMap<u32, (u64, Vec<(u64, Box<[u8]>)>)>,
+    pages: FxHashMap<u32, (u64, Vec<Page>)>,
 }
 
 pub struct Rings {

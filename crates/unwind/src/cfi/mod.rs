@@ -17,13 +17,16 @@ use crate::{
 type Fde = gimli::FrameDescriptionEntry<Bytes>;
 type Row = gimli::UnwindTableRow<usize>;
 
+/// Function starts and entry offsets from one pass over the section, sorted, and the fault that ended the pass.
+type Scan = (Vec<(u64, usize)>, Option<gimli::Error>);
+
 pub(crate) struct Cfi {
     source: Source,
     bytes: Bytes,
     bases: BaseAddresses,
     header: Option<SearchTable>,
-    /// Function starts and entry offsets, sorted; made by one pass over the section where there is no header.
-    scanned: OnceCell<(Vec<(u64, usize)>, Option<gimli::Error>)>,
+    /// Where there is no header.
+    scanned: OnceCell<Scan>,
     section_address: u64,
 }
 
@@ -142,7 +145,7 @@ impl Cfi {
         last_where(self.count(), |index| self.indexed(index).is_some_and(|(start, _)| start <= address))
     }
 
-    fn scan(&self) -> &(Vec<(u64, usize)>, Option<gimli::Error>) {
+    fn scan(&self) -> &Scan {
         self.scanned.get_or_init(|| {
             let mut functions = Vec::new();
             let fault = with_section!(self, |section| scan(&section, &self.bases, &mut functions)).err();
