@@ -142,7 +142,7 @@ static void *run_customer(void *unused) {
         sleep(2);
         char reply[128];
         int server = socket(AF_INET, SOCK_STREAM, 0);
-        if (connect(server, (struct sockaddr *)&address, sizeof address) ||
+        if (server < 0 || connect(server, (struct sockaddr *)&address, sizeof address) ||
             send(server, request, strlen(request), MSG_NOSIGNAL) < 0 || read(server, reply, sizeof reply) < 0)
             warn("cannot check out");
         close(server);
@@ -162,7 +162,7 @@ static int listen_on_loopback(uint16_t port) {
         (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     int listener = socket(AF_INET, SOCK_STREAM, 0);
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bind(listener, (struct sockaddr *)&address, sizeof address) || listen(listener, SOMAXCONN) ||
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) || listen(listener, SOMAXCONN) ||
         getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}))
         err(1, "cannot listen on port %u", port);
     printf("listening on http://127.0.0.1:%u\n", ntohs(address.sin_port));

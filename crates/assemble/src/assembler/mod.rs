@@ -1,21 +1,23 @@
 //! Routing raw events to the parts that make a profile of them.
 
+mod context;
+mod waiting;
+
 use std::{
-    collections::hash_map::Entry,
     io::{self, Write},
     ops::Range,
 };
 
+use context::Context;
 use dawdle_elf::DebugSearch;
 use dawdle_perf::SideBand;
-use dawdle_profile::{
-    Activity, Counters, End, Event, Info, Kind, StringId, ThreadId, UserStack, Waker, WakerKind, Writer, counter,
-};
-use dawdle_unwind::{Memory, Method, Source};
+use dawdle_profile::{Counters, End, Event, Info, Kind, UserStack, Waker, Writer, counter};
+use dawdle_unwind::{Method, Source};
 use rustc_hash::FxHashMap;
+use waiting::Opened;
 
 use crate::{
-    Call, JournalEntry, Mirror, RawContext, RawEvent, RawKind, RawWait, Rest, Task, Watch,
+    Call, JournalEntry, Mirror, RawContext, RawEvent, RawKind, Rest, Watch,
     frames::Frames,
     kernel_stacks::KernelStacks,
     labels::LabelSets,
@@ -25,20 +27,12 @@ use crate::{
     request_log::RequestLog,
     threads::Threads,
     unwinder::{Scene, Unwinder},
-    waits::{self, Measured},
+    waits,
     walker_check::WalkerCheck,
 };
 
 /// A waker or a parting stack that nothing has asked for in this long is dropped.
 const PATIENCE_NS: u64 = 30_000_000_000;
-
-const UNKNOWN_WAKER: Waker = Waker {
-    kind: WakerKind::Unknown,
-    thread: None,
-    stack: None,
-    kernel_stack: dawdle_profile::StackId::EMPTY,
-    activity: Activity::None,
-};
 
 pub struct Options {
     pub method: Method,
@@ -59,20 +53,6 @@ pub struct Progress {
     pub requests: u64,
     pub has_found_variable: bool,
     pub file_bytes: u64,
-}
-
-struct Context {
-    stack: UserStack,
-    cpu: Option<u32>,
-    activity: Activity,
-    labels: StringId,
-}
-
-/// A wait that is in the file before its end.
-struct Opened {
-    out_time: u64,
-    thread: ThreadId,
-    is_cut: bool,
 }
 
 pub struct Assembler<W> {
@@ -196,19 +176,7 @@ impl<W: Write> Assembler<W> {
                 self.progress.waits += 1;
                 self.write(&event);
             }
-            RawKind::Waker { woken_tid, out_time } => {
-                let (kernel_stack, context) = self.kernel_stacks.store_waking(&kernel_stack, &mut self.writer);
-                let own_kind =
-                    if matches!(raw.stack.rest, Rest::KernelThread) { WakerKind::Kernel } else { WakerKind::Thread };
-                let is_recorded = !matches!(raw.stack.rest, Rest::KernelThread | Rest::NotWalked);
-                let mut waker = Waker { kind: context.unwrap_or(own_kind), kernel_stack, ..UNKNOWN_WAKER };
-                if context.is_none() {
-                    waker.thread = Some(self.threads.id(&task, &mut self.writer));
-                    let context = self.context(raw, None);
-                    (waker.stack, waker.activity) = (is_recorded.then_some(context.stack), context.activity);
-                }
-                self.wakers.insert(woken_tid, (out_time..time, waker));
-            }
+            RawKind::Waker { woken_tid, out_time } => self.note_waker(raw, &kernel_stack, woken_tid, out_time),
             RawKind::Parting { is_exiting } if !matches!(raw.stack.rest, Rest::Gone { .. }) => {
                 let stack = self.context(raw, None).stack;
                 self.partings.insert((task.tid, is_exiting), (time, stack));
@@ -221,29 +189,6 @@ impl<W: Write> Assembler<W> {
                 }
             }
             RawKind::Sample { .. } | RawKind::Parting { .. } | RawKind::OpenWait(_) => {}
-        }
-    }
-
-    /// Reads the stack of a thread that is waiting. It counts only if [`Assembler::open_wait`] follows.
-    pub fn read_open_wait(&mut self, raw: RawEvent, memory: &dyn Memory) -> Option<Event> {
-        let RawEvent { context: raw, kernel_stack, kind: RawKind::OpenWait(wait) } = raw else { return None };
-        let RawContext { time, task, .. } = raw;
-        let measured = waits::open(&wait, time, &self.recording)?;
-        let context = self.context(raw, Some(memory));
-        Some(self.wait_event(&task, &wait, measured, context, &kernel_stack))
-    }
-
-    /// The thread was still in the wait that began at `out_time` after its stack had been read.
-    pub fn open_wait(&mut self, tid: u32, out_time: u64, event: &Event) {
-        self.close_wait(tid, out_time);
-        self.opened.insert(tid, Opened { out_time, thread: event.thread, is_cut: event.stack.end != End::Root });
-        self.writer.wait_opened(event);
-    }
-
-    /// Closes the opened waits that are over, in case the event of their end was lost.
-    pub fn keep_open_only(&mut self, is_waiting_since: impl Fn(u32, u64) -> bool) {
-        for (_, opened) in self.opened.extract_if(|&tid, opened| !is_waiting_since(tid, opened.out_time)) {
-            self.writer.wait_closed(opened.thread);
         }
     }
 
@@ -325,78 +270,5 @@ impl<W: Write> Assembler<W> {
     fn write(&mut self, event: &Event) {
         self.progress.cut += u64::from(event.stack.end != End::Root);
         self.writer.event(event);
-    }
-
-    /// The event of an earlier wait may arrive after a later one was opened.
-    fn close_wait(&mut self, tid: u32, out_time: u64) {
-        if let Entry::Occupied(opened) = self.opened.entry(tid)
-            && opened.get().out_time <= out_time
-        {
-            self.writer.wait_closed(opened.remove().thread);
-        }
-    }
-
-    /// A wait that was kept only for the time it spent queued was too short, when it was ended, to note by whom.
-    fn waker_of(&mut self, tid: u32, wait: &RawWait) -> Option<Waker> {
-        let noted = self.wakers.remove(&tid).filter(|(times, _)| times.start == wait.out_time);
-        let was_woken = wait.state != dawdle_profile::State::Preempted
-            && wait.wake_time.is_none_or(|time| time <= self.recording.end);
-        was_woken.then(|| noted.map_or(UNKNOWN_WAKER, |(_, waker)| waker))
-    }
-
-    fn wait_event(
-        &mut self,
-        task: &Task,
-        raw: &RawWait,
-        measured: Measured,
-        Context { stack, cpu, activity, labels }: Context,
-        kernel_stack: &[u64],
-    ) -> Event {
-        let Measured { time_ns, weight_ns, mut wait } = measured;
-        wait.queued_behind = raw.cpu_holder.map(|holder| self.threads.id(&holder, &mut self.writer));
-        let thread = self.threads.id(task, &mut self.writer);
-        let kernel_stack = self.kernel_stacks.store_hooked(kernel_stack, &mut self.writer);
-        Event {
-            thread,
-            time_ns,
-            weight_ns,
-            stack,
-            kernel_stack,
-            cpu,
-            activity,
-            labels,
-            kind: Kind::Wait(Box::new(wait)),
-        }
-    }
-
-    /// What the thread was working for, and where it was.
-    fn context(&mut self, raw: RawContext, live: Option<&dyn Memory>) -> Context {
-        let RawContext { time, task, cpu, image, stack: raw_stack, activity, labels } = raw;
-        let without_activity = |stack| Context { stack, cpu, activity: Activity::None, labels: StringId::default() };
-        match raw_stack.rest {
-            // All of such a thread's frames are in its kernel stack.
-            Rest::KernelThread => without_activity(UserStack::empty(End::Root)),
-            Rest::Unsupported => without_activity(UserStack::empty(End::Unsupported)),
-            Rest::NotWalked => without_activity(UserStack::empty(End::Unknown)),
-            Rest::Gone { is_exiting } => {
-                let parting = self.partings.get(&(task.tid, is_exiting)).map(|&(_, stack)| stack);
-                *if parting.is_some() { &mut self.stitched } else { &mut self.orphaned } += 1;
-                without_activity(parting.unwrap_or(UserStack::empty(End::StackGone)))
-            }
-            Rest::Stopped(_) | Rest::Unfinished(_) => {
-                self.walker_check.compare(task.tid, time, &raw_stack);
-                let (process, shared) = self.processes.of_event(&task, image, time);
-                let is_outdated = raw_stack.version < process.variables.since;
-                if is_outdated {
-                    self.unwinder.demands.processes.insert(task.pid);
-                }
-                let activity = process.activity(task.tid, activity, is_outdated);
-                let pairs = labels.map(|labels| process.otel_keys.pairs(labels, task.tid, time)).unwrap_or_default();
-                let mut scene = Scene { process, shared, time };
-                let stack = self.unwinder.finish(raw_stack, &mut scene, live);
-                let stack = self.frames.store(&stack, &mut scene, &mut self.writer);
-                Context { stack, cpu, activity, labels: self.label_sets.store(pairs, &mut self.writer) }
-            }
-        }
     }
 }

@@ -1,0 +1,109 @@
+//! Waits that are written before their end, and joining each wait to its waker.
+
+use std::{collections::hash_map::Entry, io::Write};
+
+use dawdle_profile::{Activity, End, Event, Kind, ThreadId, Waker, WakerKind};
+use dawdle_unwind::Memory;
+
+use super::{Assembler, context::Context};
+use crate::{
+    RawContext, RawEvent, RawKind, RawWait, Rest, Task,
+    waits::{self, Measured},
+};
+
+const UNKNOWN_WAKER: Waker = Waker {
+    kind: WakerKind::Unknown,
+    thread: None,
+    stack: None,
+    kernel_stack: dawdle_profile::StackId::EMPTY,
+    activity: Activity::None,
+};
+
+/// A wait that is in the file before its end.
+pub(super) struct Opened {
+    out_time: u64,
+    thread: ThreadId,
+    pub is_cut: bool,
+}
+
+impl<W: Write> Assembler<W> {
+    /// Reads the stack of a thread that is waiting. It counts only if [`Assembler::open_wait`] follows.
+    pub fn read_open_wait(&mut self, raw: RawEvent, memory: &dyn Memory) -> Option<Event> {
+        let RawEvent { context: raw, kernel_stack, kind: RawKind::OpenWait(wait) } = raw else { return None };
+        let RawContext { time, task, .. } = raw;
+        let measured = waits::open(&wait, time, &self.recording)?;
+        let context = self.context(raw, Some(memory));
+        Some(self.wait_event(&task, &wait, measured, context, &kernel_stack))
+    }
+
+    /// The thread was still in the wait that began at `out_time` after its stack had been read.
+    pub fn open_wait(&mut self, tid: u32, out_time: u64, event: &Event) {
+        self.close_wait(tid, out_time);
+        self.opened.insert(tid, Opened { out_time, thread: event.thread, is_cut: event.stack.end != End::Root });
+        self.writer.wait_opened(event);
+    }
+
+    /// Closes the opened waits that are over, in case the event of their end was lost.
+    pub fn keep_open_only(&mut self, is_waiting_since: impl Fn(u32, u64) -> bool) {
+        for (_, opened) in self.opened.extract_if(|&tid, opened| !is_waiting_since(tid, opened.out_time)) {
+            self.writer.wait_closed(opened.thread);
+        }
+    }
+
+    /// The event of an earlier wait may arrive after a later one was opened.
+    pub(super) fn close_wait(&mut self, tid: u32, out_time: u64) {
+        if let Entry::Occupied(opened) = self.opened.entry(tid)
+            && opened.get().out_time <= out_time
+        {
+            self.writer.wait_closed(opened.remove().thread);
+        }
+    }
+
+    /// Keeps it until the wait that it ended arrives.
+    pub(super) fn note_waker(&mut self, raw: RawContext, kernel_stack: &[u64], woken_tid: u32, out_time: u64) {
+        let RawContext { time, task, .. } = raw;
+        let (kernel_stack, context) = self.kernel_stacks.store_waking(kernel_stack, &mut self.writer);
+        let own_kind = if matches!(raw.stack.rest, Rest::KernelThread) { WakerKind::Kernel } else { WakerKind::Thread };
+        let is_recorded = !matches!(raw.stack.rest, Rest::KernelThread | Rest::NotWalked);
+        let mut waker = Waker { kind: context.unwrap_or(own_kind), kernel_stack, ..UNKNOWN_WAKER };
+        if context.is_none() {
+            waker.thread = Some(self.threads.id(&task, &mut self.writer));
+            let context = self.context(raw, None);
+            (waker.stack, waker.activity) = (is_recorded.then_some(context.stack), context.activity);
+        }
+        self.wakers.insert(woken_tid, (out_time..time, waker));
+    }
+
+    /// A wait that was kept only for the time it spent queued was too short, when it was ended, to note by whom.
+    pub(super) fn waker_of(&mut self, tid: u32, wait: &RawWait) -> Option<Waker> {
+        let noted = self.wakers.remove(&tid).filter(|(times, _)| times.start == wait.out_time);
+        let was_woken = wait.state != dawdle_profile::State::Preempted
+            && wait.wake_time.is_none_or(|time| time <= self.recording.end);
+        was_woken.then(|| noted.map_or(UNKNOWN_WAKER, |(_, waker)| waker))
+    }
+
+    pub(super) fn wait_event(
+        &mut self,
+        task: &Task,
+        raw: &RawWait,
+        measured: Measured,
+        Context { stack, cpu, activity, labels }: Context,
+        kernel_stack: &[u64],
+    ) -> Event {
+        let Measured { time_ns, weight_ns, mut wait } = measured;
+        wait.queued_behind = raw.cpu_holder.map(|holder| self.threads.id(&holder, &mut self.writer));
+        let thread = self.threads.id(task, &mut self.writer);
+        let kernel_stack = self.kernel_stacks.store_hooked(kernel_stack, &mut self.writer);
+        Event {
+            thread,
+            time_ns,
+            weight_ns,
+            stack,
+            kernel_stack,
+            cpu,
+            activity,
+            labels,
+            kind: Kind::Wait(Box::new(wait)),
+        }
+    }
+}
