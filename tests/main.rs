@@ -6,6 +6,7 @@ mod failures;
 mod harness;
 mod names;
 mod oracle;
+mod runtimes;
 mod servers;
 mod sframe;
 mod stacks;

@@ -135,7 +135,9 @@ fn musl_has_no_rules_for_its_own_code() {
             recording.assert_whole(&["_start*", "main", "signalled", "on_outer_signal", "on_inner_signal", "leaf"]);
         assert!(samples.iter().all(|sample| sample.inferred || sample.end != "root"));
         recording.assert_walkers_agree();
-        lab.record("-- ./shapes threads").assert_whole(&["worker", "plain", "leaf"]);
+        let recording = lab.record("-- ./shapes threads");
+        recording.assert_whole(&["worker", "plain", "leaf"]);
+        assert!(recording.events.iter().filter(|event| event.end != "root").count() < recording.events.len() / 20);
     }
 }
 

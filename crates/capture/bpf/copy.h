@@ -7,7 +7,7 @@
 // that is too large: that is usually one huge frame, which a walk steps across.
 enum { MAX_HOME_PAGES_COPIED = 96, TOP_PAGES = 32, MAX_HOME_PAGES_TRIED = 384, MAX_HOME_BYTES = 256 << 20 };
 // Nothing says where any other stack ends.
-enum { FOREIGN_PAGES = 16, LINKED_PAGES = 4 };
+enum { FOREIGN_PAGES = 16, LINKED_PAGES = 4, LINK_SEARCH_WORDS = 256 };
 
 struct copying {
     void *context;
@@ -41,6 +41,26 @@ INLINE void copy_pages(void *context, struct scratch *s, u64 from, u64 pages) {
     struct copying copying = {context, s, from & -(u64)PAGE_BYTES};
     s->word = MAX_HOME_PAGES_COPIED;
     loop(pages < MAX_HOME_PAGES_TRIED ? pages : MAX_HOME_PAGES_TRIED, copy_page, &copying, 0);
+}
+
+struct search {
+    struct scratch *scratch;
+    u64 bottom, bytes, start_code, end_code;
+    u64 candidate;
+};
+
+// Go runs C and its collector on the thread's stack, with a frame pointer to the goroutine's: in the register, or saved
+// by some frame. It is known by what it points to: the next one up, and a return address in the program.
+static long look_for_link(u32 index, struct search *search) {
+    u64 link = search->candidate, record[2];
+    if (link % 8 == 0 && link >> 16 && !(link >> ADDRESS_BITS) && link - search->bottom >= search->bytes &&
+        !read_user(record, sizeof record, link) && record[0] - link - 1 < 1 << 20 &&
+        record[1] - search->start_code < search->end_code - search->start_code)
+        return 1;
+    int is_on_stack =
+        RED_ZONE + 8 * index < search->bytes && load(search->scratch, search->bottom + RED_ZONE + 8 * index);
+    search->candidate = is_on_stack ? search->scratch->word : 0;
+    return !is_on_stack;
 }
 
 // Loads the registers that the walk has only noted, and puts them after its frames.
@@ -84,7 +104,9 @@ INLINE void hand_over(void *context, struct scratch *s, struct task_struct *task
     // An alternate signal stack, or one that a runtime has chained on, leads back to the thread's own.
     if (!is_home || pages > MAX_HOME_PAGES_COPIED)
         copy_pages(context, s, top - (TOP_PAGES - 1) * PAGE_BYTES, TOP_PAGES);
-    // Go's frame pointer leads from the thread's stack to the goroutine's.
-    if (fp - bottom >= pages * PAGE_BYTES && fp % 8 == 0 && fp >= PAGE_BYTES)
-        copy_pages(context, s, fp, LINKED_PAGES);
+    if (task->pid == task->tgid && top != first_top)
+        copy_pages(context, s, first_top - (TOP_PAGES - 1) * PAGE_BYTES, TOP_PAGES);
+    struct search search = {s, bottom, pages * PAGE_BYTES, task->mm->start_code, task->mm->end_code, fp};
+    if (loop(LINK_SEARCH_WORDS, look_for_link, &search, 0) < LINK_SEARCH_WORDS && search.candidate)
+        copy_pages(context, s, search.candidate, LINKED_PAGES);
 }

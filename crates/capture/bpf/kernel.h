@@ -49,7 +49,7 @@ struct pid {
 } RELOCATED;
 
 struct mm_struct {
-    unsigned long start_code, start_stack;
+    unsigned long start_code, end_code, start_stack;
 } RELOCATED;
 
 struct kernfs_node {

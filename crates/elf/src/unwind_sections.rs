@@ -31,6 +31,7 @@ impl ElfFile {
                 .take(16)
                 .collect(),
             entry_point: self.entry_point,
+            has_interpreter: self.segments.iter().any(|segment| segment.kind == elf::PT_INTERP),
         }
     }
 

@@ -113,6 +113,7 @@ impl GoTable {
         }
         let [flags] = self.functions.array_at(function.record + self.flags_offset)?;
         let name = self.name(function)?;
+        let is_entry_point = matches!(name.as_str(), "_rt0_amd64_linux" | "_rt0_amd64");
         let name = name.strip_prefix("runtime.").unwrap_or_default();
         let entry = |rule| Entry { rule, source: Source::GoTable };
         let whole_function = match name {
@@ -121,7 +122,7 @@ impl GoTable {
             "sigtramp" => None,
             // These begin the scheduler's stack anew, and the goroutine that they came from may be running elsewhere.
             "mcall" | "morestack" => Some(entry(Rule::Outermost)),
-            _ if flags & TOP_FRAME != 0 => Some(entry(Rule::Outermost)),
+            _ if is_entry_point || flags & TOP_FRAME != 0 => Some(entry(Rule::Outermost)),
             _ if flags & WRITES_SP != 0 => {
                 Some(Entry { rule: Rule::FramePointer { another_stack: true }, source: Source::FramePointer })
             }

@@ -19,15 +19,26 @@ pub(crate) struct Spots {
     pub code: Vec<Section>,
     pub entry_stub: Option<Range<u64>>,
     method: Method,
+    /// Its code without rules is a C compiler's. Elsewhere that may be a JIT runtime's, which keeps to no convention.
+    holds_musl: bool,
     known: FxHashMap<Place, Entry>,
     calls_with_frame_pointer: usize,
     calls_without: usize,
 }
 
 impl Spots {
-    pub fn new(code: Vec<Section>, entry_point: u64, method: Method) -> Spots {
+    pub fn new(code: Vec<Section>, entry_point: u64, has_interpreter: bool, method: Method) -> Spots {
         let entry_stub = arch::entry_point(&code, entry_point);
-        Spots { code, entry_stub, method, known: FxHashMap::default(), calls_with_frame_pointer: 0, calls_without: 0 }
+        let holds_musl = !has_interpreter && arch::is_musl_entry(&code, entry_point);
+        Spots {
+            code,
+            entry_stub,
+            method,
+            holds_musl,
+            known: FxHashMap::default(),
+            calls_with_frame_pointer: 0,
+            calls_without: 0,
+        }
     }
 
     /// Chromium is built so: frame pointers, no tables, and far too many calls to work each one out. An interrupted
@@ -55,9 +66,7 @@ impl Spots {
                 let pushed_first = step.saved[0] == Step::frame_pointer().saved[0];
                 *if pushed_first { &mut self.calls_with_frame_pointer } else { &mut self.calls_without } += 1;
             }
-            // Code that keeps frame pointers has a better way out, and may be a JIT runtime's, which aligns nothing.
-            let may_read_entry = !place.interrupted && self.calls_with_frame_pointer <= 4 * (self.calls_without + 1);
-            let rule = rule.or_else(|| may_read_entry.then(|| arch::simulate_entry(&self.code, place.pc))?);
+            let rule = rule.or_else(|| self.holds_musl.then(|| arch::simulate_entry(&self.code, place))?);
             rule.map_or(self.method.last_resort(), inferred)
         };
         if self.known.len() == MAX_KNOWN {

@@ -51,6 +51,8 @@ pub struct Sections {
     /// The executable segments.
     pub code: Vec<Section>,
     pub entry_point: u64,
+    /// It is a program whose C library is another file.
+    pub has_interpreter: bool,
 }
 
 /// `rule` holds from `offset` in its region up to the next row.
@@ -93,7 +95,7 @@ impl Table {
             eh_frame: eh_frame.map(|section| Cfi::eh_frame(section, sections.eh_frame_hdr)),
             debug_frame: sections.debug_frame.filter(|_| auto).map(Cfi::debug_frame),
             go: sections.go.filter(|_| auto),
-            spots: Spots::new(sections.code, sections.entry_point, method),
+            spots: Spots::new(sections.code, sections.entry_point, sections.has_interpreter, method),
             regions: FxHashMap::default(),
             problem,
         }

@@ -70,7 +70,7 @@ impl Cpu {
         Ok(Cpu {
             events: Ring::new(Event::bpf_output(cpu, events as u32 / 4)?, events)?,
             // A copy means that the tables lack something, so every one wakes the recorder.
-            copies: Ring::new(Event::bpf_output(cpu, 1)?, size(32 * MB, 512 * KB, 4 * MB))?,
+            copies: Ring::new(Event::bpf_output(cpu, 1)?, size(32 * MB, 512 * KB, 8 * MB))?,
             side_band: Ring::new(Event::side_band(cpu)?, size(8 * MB, 64 * KB, 512 * KB))?,
             pages: FxHashMap::default(),
         })

@@ -65,6 +65,11 @@ pub(crate) fn is_planted_return(code: &[Section], function_start: u64) -> bool {
     code_at::<1>(code, function_start).is_some() && !follows_call(code, function_start)
 }
 
+/// musl's start-up stubs clear all of rbp, and glibc's its low half.
+pub(crate) fn is_musl_entry(code: &[Section], entry: u64) -> bool {
+    code_at(code, entry) == Some(*b"\x48\x31\xed\x48\x89\xe7")
+}
+
 /// The start-up stub at `entry`, if that is what it is: old linkers give libraries an entry point too.
 pub(crate) fn entry_point(code: &[Section], entry: u64) -> Option<Range<u64>> {
     let bytes = code_at::<8>(code, entry)?;

@@ -14,8 +14,8 @@ use super::{
 use crate::{Base, Location, Place, Rule, Step, bytes::Section};
 
 const MAX_INSTRUCTIONS: usize = 3000;
-const MAX_BYTES_BACK: u64 = 1024;
-const MAX_STARTS: usize = 32;
+const MAX_BYTES_BACK: u64 = 2048;
+const MAX_STARTS: usize = 256;
 const RAX: usize = 0;
 const SYS_EXIT: i64 = 60;
 
@@ -68,20 +68,23 @@ pub(crate) fn simulate_return(code: &[Section], place: Place) -> Option<Rule> {
     explore(code, start, MAX_INSTRUCTIONS, None)
 }
 
-/// The rule at a return address in a function that never returns, such as the one that calls `main`: find the
-/// function's start, and follow the instructions from there.
-pub(crate) fn simulate_entry(code: &[Section], return_address: u64) -> Option<Rule> {
-    if !follows_call(code, return_address) {
+/// The rule in a function that never returns, such as the one that calls `main`: find the function's start, and follow
+/// the instructions from there. It takes a C compiler's code, in which the stack is aligned at calls and not on entry.
+pub(crate) fn simulate_entry(code: &[Section], place: Place) -> Option<Rule> {
+    if !place.interrupted && !follows_call(code, place.pc) {
         return None;
     }
-    let starts = (return_address.saturating_sub(MAX_BYTES_BACK)..return_address)
-        .rev()
-        .filter(|&at| may_start_function(code, at));
-    let reach = |start| Some((start, explore(code, Path::at(start), MAX_INSTRUCTIONS / 10, Some(return_address))?));
+    let starts = (place.pc.saturating_sub(MAX_BYTES_BACK)..=place.pc).rev().filter(|&at| may_start_function(code, at));
+    let reach = |start| match explore(code, Path::at(start), MAX_INSTRUCTIONS / 4, Some(place.pc))? {
+        // A path from the middle of the function fails this.
+        Rule::Step(step) if if place.interrupted { start % 16 == 0 } else { step.cfa.offset % 16 == 0 } => {
+            Some((start, step))
+        }
+        _ => None,
+    };
     // A false start in the middle of the prologue sees only some of the pushes.
-    let likelihood =
-        |&(start, rule): &(u64, Rule)| (start % 16 == 0, if let Rule::Step(step) = rule { step.cfa.offset } else { 0 });
-    starts.take(MAX_STARTS).filter_map(reach).max_by_key(likelihood).map(|(_, rule)| rule)
+    let likelihood = |&(start, step): &(u64, Step)| (start % 16 == 0, step.cfa.offset);
+    starts.take(MAX_STARTS).filter_map(reach).max_by_key(likelihood).map(|(_, step)| Rule::Step(step))
 }
 
 /// Follows paths until one leaves the function or, with a `goal`, gets there.
@@ -122,11 +125,10 @@ impl Path {
         Path { pc, registers, stores: Vec::new(), called_at: None, straight: true }
     }
 
-    /// The rule after a call, if this path began at the function's start.
+    /// The rule here, if this path began at the function's start.
     fn since_entry(&mut self) -> Option<Rule> {
         let Value::Sum(SP, pushed) = *self.sp() else { return None };
-        // The stack is aligned at calls and not on entry, so a path from the middle of the function fails this.
-        let cfa = i32::try_from(8i64.checked_sub(pushed)?).ok().filter(|cfa| *cfa > 0 && cfa % 16 == 0)?;
+        let cfa = i32::try_from(8i64.checked_sub(pushed)?).ok().filter(|cfa| *cfa > 0)?;
         let mut step = Step::called(SP, cfa, Location::Lost);
         step.saved = CALLEE_SAVED.map(|register| {
             let original = Value::Sum(register, 0);
@@ -337,9 +339,10 @@ mod tests {
 
     #[test]
     fn a_function_that_never_returns_is_read_from_its_start() {
-        // ret. Then: push %r12; push %rbx; push %rax; jmp +0; call *%rbx; call exit
-        let code = [Section { address: 0, bytes: b"\xc3\x41\x54\x53\x50\xeb\0\xff\xd3\xe8\0\0\0\0".to_vec().into() }];
-        let Some(Rule::Step(step)) = simulate_entry(&code, 9) else { panic!() };
+        // ret. Then: push %r12; push %rbx; push %rax; jmp +0; call *%rbx; call exit; nop
+        let code =
+            [Section { address: 0, bytes: b"\xc3\x41\x54\x53\x50\xeb\0\xff\xd3\xe8\0\0\0\0\x90".to_vec().into() }];
+        let Some(Rule::Step(step)) = simulate_entry(&code, Place { pc: 9, interrupted: false }) else { panic!() };
         assert_eq!(
             (step.cfa.offset, &step.saved[..3]),
             (32, &[Location::Same, Location::At(Base::Cfa, -24), Location::At(Base::Cfa, -16)][..])
