@@ -44,8 +44,8 @@ struct Path {
     registers: [Value; REGISTER_COUNT],
     /// What this path wrote to the stack: address and value.
     stores: Vec<(Value, Value)>,
-    /// The stack pointer at the latest call.
-    called_at: Option<Value>,
+    /// The stack pointer at each call.
+    called_at: Vec<Value>,
     /// No call or branch has been passed.
     straight: bool,
 }
@@ -64,7 +64,8 @@ pub(crate) fn simulate_return(code: &[Section], place: Place) -> Option<Rule> {
     if !place.interrupted && !follows_call(code, place.pc) {
         return None;
     }
-    let start = Path { called_at: (!place.interrupted).then_some(Value::Sum(SP, 0)), ..Path::at(place.pc) };
+    let start =
+        Path { called_at: Vec::from_iter((!place.interrupted).then_some(Value::Sum(SP, 0))), ..Path::at(place.pc) };
     explore(code, start, MAX_INSTRUCTIONS, None)
 }
 
@@ -122,7 +123,7 @@ fn number(register: iced_x86::Register) -> Option<usize> {
 impl Path {
     fn at(pc: u64) -> Path {
         let registers = std::array::from_fn(|n| Value::Sum(Register(n as u8), 0));
-        Path { pc, registers, stores: Vec::new(), called_at: None, straight: true }
+        Path { pc, registers, stores: Vec::new(), called_at: Vec::new(), straight: true }
     }
 
     /// The rule here, if this path began at the function's start.
@@ -171,7 +172,9 @@ impl Path {
                 Next::Go
             }
             (_, FlowControl::Call | FlowControl::IndirectCall) => {
-                (self.called_at, self.straight) = (Some(*self.sp()), false);
+                let sp = *self.sp();
+                self.called_at.push(sp);
+                self.straight = false;
                 for (n, value) in self.registers.iter_mut().enumerate() {
                     if n != usize::from(SP.0) && !CALLEE_SAVED.contains(&Register(n as u8)) {
                         *value = Value::Unknown;
@@ -260,7 +263,7 @@ impl Path {
         let slot = self.sp().plus(above);
         // A call needs 16-byte alignment, so a function never calls from where it returns. A path that does has run
         // past a call that never returns, into the next function.
-        if self.called_at == Some(slot) {
+        if self.called_at.contains(&slot) {
             return None;
         }
         let Value::Sum(base, offset) = slot else { return None };
@@ -335,6 +338,8 @@ mod tests {
         // push %rax; call abort. Then another function: ret
         assert_eq!(rule(b"\x50\xe8\0\0\0\0\xc3", 6, false), None);
         assert_eq!(rule(b"\x50\xe8\0\0\0\0\xc3", 1, true), None);
+        // The same where that function makes a call of its own: push %rbx; call .; pop %rbx; ret
+        assert_eq!(rule(b"\x50\xe8\0\0\0\0\x53\xe8\0\0\0\0\x5b\xc3", 6, false), None);
     }
 
     #[test]
