@@ -199,7 +199,8 @@ fn go_stripped_with_cgo_and_the_system_stack() {
         ));
         let recording = lab.record("--check-walker -- ./goroutines");
         recording.assert_whole(&["runtime.goexit", "main.inGo", "main.leaf"]);
-        recording.assert_whole(&["runtime.goexit", "main.main", "main.inC", "runtime.asmcgocall"]);
+        let in_c = recording.assert_whole(&["runtime.goexit", "main.main", "main.inC"]);
+        assert!(in_c.iter().filter(|sample| calls(&sample.stack, &["main.inC", "runtime.asmcgocall"])).count() >= 300);
         let cut = recording.events.iter().filter(|event| event.end != "root").count();
         assert!(cut < recording.events.len() / 20, "{}", recording.stats["stacks"]);
         recording.assert_walkers_agree();

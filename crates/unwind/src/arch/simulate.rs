@@ -15,7 +15,8 @@ use crate::{Base, Location, Place, Rule, Step, bytes::Section};
 
 const MAX_INSTRUCTIONS: usize = 3000;
 const MAX_BYTES_BACK: u64 = 2048;
-const MAX_STARTS: usize = 256;
+const MAX_STARTS: usize = 96;
+const FUNCTION_ALIGNMENT: u64 = 16;
 const RAX: usize = 0;
 const SYS_EXIT: i64 = 60;
 
@@ -75,26 +76,32 @@ pub(crate) fn simulate_entry(code: &[Section], place: Place) -> Option<Rule> {
     if !place.interrupted && !follows_call(code, place.pc) {
         return None;
     }
-    let starts = (place.pc.saturating_sub(MAX_BYTES_BACK)..=place.pc).rev().filter(|&at| may_start_function(code, at));
-    let reach = |start| match explore(code, Path::at(start), MAX_INSTRUCTIONS / 4, Some(place.pc))? {
+    // Without a call to check a start by, only an aligned one is believed.
+    let is_start = |&at: &u64| (at % FUNCTION_ALIGNMENT == 0 || !place.interrupted) && may_start_function(code, at);
+    let starts = (place.pc.saturating_sub(MAX_BYTES_BACK)..=place.pc).rev().filter(is_start).take(MAX_STARTS);
+    let reach = |start| match explore(code, Path::at(start), MAX_INSTRUCTIONS / 4, Some(place))? {
         // A path from the middle of the function fails this.
-        Rule::Step(step) if if place.interrupted { start % 16 == 0 } else { step.cfa.offset % 16 == 0 } => {
-            Some((start, step))
-        }
+        Rule::Step(step) if place.interrupted || step.cfa.offset % 16 == 0 => Some((start, step)),
         _ => None,
     };
     // A false start in the middle of the prologue sees only some of the pushes.
-    let likelihood = |&(start, step): &(u64, Step)| (start % 16 == 0, step.cfa.offset);
-    starts.take(MAX_STARTS).filter_map(reach).max_by_key(likelihood).map(|(_, step)| Rule::Step(step))
+    let likelihood = |&(start, step): &(u64, Step)| (start % FUNCTION_ALIGNMENT == 0, step.cfa.offset);
+    starts.filter_map(reach).max_by_key(likelihood).map(|(_, step)| Rule::Step(step))
+}
+
+/// Behind a call there is padding, or a place where a function could start: the call may never return.
+fn may_end_function(code: &[Section], after_call: u64) -> bool {
+    after_call.is_multiple_of(FUNCTION_ALIGNMENT)
+        || decode(code, after_call).is_some_and(|next| next.mnemonic() == Mnemonic::Nop)
 }
 
 /// Follows paths until one leaves the function or, with a `goal`, gets there.
-fn explore(code: &[Section], start: Path, most_instructions: usize, goal: Option<u64>) -> Option<Rule> {
+fn explore(code: &[Section], start: Path, most_instructions: usize, goal: Option<Place>) -> Option<Rule> {
     let (mut paths, mut seen, mut effects) =
         (VecDeque::from([start]), FxHashSet::default(), InstructionInfoFactory::new());
     while let Some(mut path) = paths.pop_front() {
         while seen.len() < most_instructions && seen.insert(path.pc) {
-            if Some(path.pc) == goal {
+            if goal.is_some_and(|goal| goal.pc == path.pc) {
                 return path.since_entry();
             }
             let Some(instruction) = decode(code, path.pc) else { break };
@@ -102,6 +109,7 @@ fn explore(code: &[Section], start: Path, most_instructions: usize, goal: Option
             match path.run(code, &instruction, &mut effects) {
                 Next::Go => {}
                 Next::Fork(pc) => paths.push_front(Path { pc, ..path.clone() }),
+                Next::Later if goal.is_some_and(|goal| goal.interrupted) && may_end_function(code, path.pc) => break,
                 Next::Later => {
                     paths.push_back(path);
                     break;
