@@ -82,7 +82,10 @@ FRAME void varied(void) {
     char text[100];
     qsort(numbers, 6, sizeof *numbers, compare);
     snprintf(text, sizeof text, "%s %d %.2f", "x", numbers[0], sin(sink));
-    sink += strtod(text + 4, NULL) + time(NULL) + getppid();
+    sink += strtod(text + 4, NULL) + getppid();
+#ifdef __GLIBC__ // musl's reads the vDSO's clock in a loop that single steps are too slow to leave
+    sink += time(NULL);
+#endif
     char *copy = strdup(text);
     touch(copy);
     free(copy);

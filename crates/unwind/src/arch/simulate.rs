@@ -89,10 +89,12 @@ pub(crate) fn simulate_entry(code: &[Section], place: Place) -> Option<Rule> {
     starts.filter_map(reach).max_by_key(likelihood).map(|(_, step)| Rule::Step(step))
 }
 
-/// Behind a call there is padding, or a place where a function could start: the call may never return.
+/// Behind a call there is padding, or an aligned `push`: the call may never return, and another function follow.
 fn may_end_function(code: &[Section], after_call: u64) -> bool {
-    after_call.is_multiple_of(FUNCTION_ALIGNMENT)
-        || decode(code, after_call).is_some_and(|next| next.mnemonic() == Mnemonic::Nop)
+    decode(code, after_call).is_some_and(|next| {
+        next.mnemonic() == Mnemonic::Nop
+            || next.mnemonic() == Mnemonic::Push && after_call.is_multiple_of(FUNCTION_ALIGNMENT)
+    })
 }
 
 /// Follows paths until one leaves the function or, with a `goal`, gets there.
