@@ -10,6 +10,7 @@ use crate::{
     Doing, Times, View,
     focus::{Label, focus},
     top::{Chain, Reach, heaviest},
+    view::thread_family,
 };
 
 /// CPU time is spread over many callers, and is best shown by where it is spent.
@@ -156,8 +157,7 @@ fn cpu_holder<'a>(view: &View, events: impl Iterator<Item = (&'a Event, u64)>) -
 
 fn waker(view: &View, events: &[(&Event, u64)]) -> Option<Cause> {
     let waker_of = |event: &Event| event.wait()?.waker;
-    // A pool's threads differ only in a number, and count as one.
-    let family = |name: StringId| view.profile.string(name).trim_end_matches(|c: char| c.is_ascii_digit());
+    let family = |name: StringId| thread_family(view.profile.string(name));
     let name_of = |event: &Event| Some(view.profile.thread(waker_of(event)?.thread?).name);
     let who = |event: &Event| (waker_of(event).map(|waker| waker.kind), name_of(event).map(family));
     let (culprit, ns) = commonest(events.iter().map(|&(event, ns)| (who(event), ns)))?;

@@ -146,3 +146,8 @@ impl View {
 pub(crate) fn scale(amount: u64, part: u64, whole: u64) -> u64 {
     (u128::from(amount) * u128::from(part) / u128::from(whole.max(1))) as u64
 }
+
+/// A pool's threads differ only in a final number, and count as one.
+pub(crate) fn thread_family(name: &str) -> &str {
+    name.trim_end_matches(|c: char| c.is_ascii_digit())
+}

@@ -121,8 +121,8 @@ fn wait_fields<'a>(view: &'a View, wait: &Wait, idle: bool) -> WaitFields<'a> {
     }
 }
 
-/// A thread outside the recorder's PID namespace has a name and no ids.
 fn who(view: &View, id: ThreadId) -> Who<'_> {
-    let (thread, known) = (view.profile.thread(id), |id| Some(id).filter(|&id| id != 0));
-    Who { pid: known(thread.pid), tid: known(thread.tid), thread: Some(view.profile.string(thread.name)) }
+    let thread = view.profile.thread(id);
+    let (pid, tid) = thread.visible_ids();
+    Who { pid, tid, thread: Some(view.profile.string(thread.name)) }
 }

@@ -101,6 +101,14 @@ pub struct Thread {
     pub name: StringId,
 }
 
+impl Thread {
+    /// Its pid and tid. A thread outside the recorder's PID namespace has a name and no ids.
+    pub fn visible_ids(&self) -> (Option<u32>, Option<u32>) {
+        let known = |id| Some(id).filter(|&id| id != 0);
+        (known(self.pid), known(self.tid))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UserStack {
     pub frames: StackId,

@@ -9,6 +9,7 @@ use super::{
     merge::merge,
     timeline::{Piece, overlap},
 };
+use crate::view::thread_family;
 
 const MAX_HOPS: usize = 8;
 /// Of threads that waited at the same place and only passed a lock on, this many are shown, and this many passed over.
@@ -105,7 +106,8 @@ impl<'a> Explainer<'a> {
         chain: &mut Vec<u32>,
     ) -> Reason {
         let view = self.timelines.view;
-        let (thread, known) = (view.profile.thread(id), |id| Some(id).filter(|&id| id != 0));
+        let thread = view.profile.thread(id);
+        let (pid, tid) = thread.visible_ids();
         let (piece, activities) = occupation.map(|main| (main.piece, main.activities)).unzip();
         let event = piece.as_ref().and_then(|piece| piece.event);
         let activity = event.map(|event| event.activity).or(waker.map(|waker| waker.activity)).unwrap_or_default();
@@ -122,8 +124,8 @@ impl<'a> Explainer<'a> {
         );
         Reason {
             kind: waker.map_or(WakerKind::Thread, |waker| waker.kind).word(),
-            pid: known(thread.pid),
-            tid: known(thread.tid),
+            pid,
+            tid,
             thread: Some(view.profile.string(thread.name).into()),
             activity: activity.text(),
             name: name.map(String::from),
@@ -149,7 +151,7 @@ impl Culprit {
         {
             root = next;
         }
-        let thread = root.thread.as_deref().map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit()));
+        let thread = root.thread.as_deref().map(thread_family);
         let is_waiting = root.doing == Some(PartKind::Wait);
         let who = root.name.as_deref().or(thread).unwrap_or(root.kind).into();
         Culprit(who, root.doing.filter(|_| is_waiting), if is_waiting { root.site.focus.clone() } else { Vec::new() })
