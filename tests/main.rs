@@ -29,6 +29,7 @@ mod parsers;
 mod perf_data;
 mod presets;
 mod probes;
+mod running;
 mod runtimes;
 mod self_profiling;
 mod servers;

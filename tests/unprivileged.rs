@@ -69,7 +69,9 @@ fn sleeps_have_their_stacks_with_and_without_frame_pointers() {
         let sleeps = recording.sleeps(&["main", "sleeps", "doze"]);
         // A recorder that is kept from its CPU may miss one, which then has its length and no stack.
         assert!(sleeps.len() >= 7, "{flags} {unwind}: {:?}", recording.of("wait", &[]));
-        assert!(sleeps.iter().all(|sleep| sleep.weight_ns >= 40 * MS && sleep.rest["queued_ns"].is_null()));
+        assert!(
+            sleeps.iter().all(|sleep| sleep.weight_ns >= 40 * MS + sleep.rest["queued_ns"].as_u64().unwrap_or(0) / 2)
+        );
         assert!(unwind == "fp" || sleeps.iter().all(|sleep| sleep.end == "root"));
         assert_near("waits", weight(recording.of("wait", &[])), recording.truth("to") - recording.truth("from"), 0.25);
     }

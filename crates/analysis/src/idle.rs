@@ -9,6 +9,9 @@ use crate::{View, focus::own_depth};
 /// Only this many innermost functions say what a wait is for.
 const TELLING_FRAMES: usize = 12;
 
+/// A recording of everything has dawdle in it, which sleeps only until there is more to record.
+const OWN_PROCESS: &str = "dawdle";
+
 /// Words of a function's name, in lower case.
 const CONTENDED_WORDS: [&str; 8] = ["lock", "rdlock", "wrlock", "lwlock", "mutex", "barrier", "gil", "semaphore"];
 /// PostgreSQL waits for its locks in the event loop in which it waits for clients.
@@ -85,16 +88,23 @@ impl Idle {
     pub fn find(view: &View) -> Idle {
         // Each with its user stack, whether it is a main thread's, and whether a thread ever ended a wait there.
         let mut sites = FxHashMap::<Site, (UserStack, bool, bool)>::default();
+        let (mut own, has_wakers) = (FxHashSet::default(), view.has_wakers());
+        let is_own = |thread| view.profile.string(view.profile.thread(thread).process) == OWN_PROCESS;
         for event in view.profile.events.waits() {
             if let Some(site) = site(&view.profile, &event) {
                 // Where wake-ups are not seen, any may have been a thread's.
                 let by_thread = event.wait().is_some_and(|wait| {
-                    wait.waker.is_some_and(|waker| waker.kind == WakerKind::Thread || wait.queued_ns.is_none())
+                    let is_unseen = wait.queued_ns.is_none() || !has_wakers;
+                    wait.waker.is_some_and(|waker| waker.kind == WakerKind::Thread || is_unseen)
                 });
                 // Such a wait ends when the program does.
                 let by_thread = by_thread && event.weight_ns / 9 < view.profile.duration_ns() / 10;
                 let is_main = view.profile.thread(event.thread).pid == site.0;
-                sites.entry(site).or_insert((event.stack, is_main, false)).2 |= by_thread;
+                let first = || {
+                    own.extend(is_own(event.thread).then_some(site));
+                    (event.stack, is_main, false)
+                };
+                sites.entry(site).or_insert_with(first).2 |= by_thread;
             }
         }
         let mut verdicts = FxHashMap::default();
@@ -104,7 +114,7 @@ impl Idle {
                 .entry((stack, kernel_stack, is_main, is_woken))
                 .or_insert_with(|| view.profile.is_summed() || is_idle(view, stack, kernel_stack, is_main, is_woken))
         });
-        Idle(sites.into_keys().collect())
+        Idle(sites.into_keys().chain(own).collect())
     }
 
     #[inline(always)]

@@ -167,7 +167,7 @@ impl Endings {
             let (kind, thread, stack) =
                 wait.waker.map_or_else(Default::default, |by| (Some(by.kind), by.thread, by.stack));
             // An engine that sees no wake-ups has nothing to say of them.
-            if kind != Some(WakerKind::Unknown) || wait.queued_ns.is_some() {
+            if kind != Some(WakerKind::Unknown) || wait.queued_ns.is_some() && view.has_wakers() {
                 add(&mut self.wakers, (kind, thread.map(name), stack), ns);
             }
         } else if let Some(holder) = wait.queued_behind {

@@ -157,7 +157,10 @@ pub fn stats(profile: &Profile) -> Stats {
         inferred_stacks,
         frames: group(counter::FRAMES),
         named_share: 1.0 - share(nameless.values().sum()),
-        deferred: Deferred { stitched: counters.get(counter::STITCHED), orphaned: counters.get(counter::ORPHANED) },
+        deferred: Deferred {
+            stitched: counters.get(counter::STITCHED),
+            orphaned: ends[End::Orphaned as usize] + ends[End::StackGone as usize],
+        },
         overhead: Overhead {
             kernel_ns: counters.get(counter::KERNEL_NS),
             interrupt_ns: counters.get(counter::INTERRUPT_NS),

@@ -2,7 +2,7 @@
 
 use std::{hash::Hash, ops::Range, sync::OnceLock};
 
-use dawdle_profile::{Activity, Event, FunctionId, Functions, Profile, Requests, StackId};
+use dawdle_profile::{Activity, Event, FunctionId, Functions, Profile, Requests, StackId, WakerKind};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -25,6 +25,7 @@ pub struct View {
     /// From all events, so that a filter does not change which waits are idle.
     idle: OnceLock<Idle>,
     facts: OnceLock<Facts>,
+    has_wakers: OnceLock<bool>,
 }
 
 /// What a thread was doing.
@@ -94,7 +95,7 @@ impl View {
     /// Only the requests are filtered. Explaining one needs the events of all others.
     pub fn with_all_events(mut profile: Profile, filter: &Filter) -> View {
         filter.choose_unit(&mut profile);
-        let (passed, lifetimes, idle, facts) = Default::default();
+        let (passed, lifetimes, idle, facts, has_wakers) = Default::default();
         let mut view = View {
             functions: Functions::new(&profile),
             profile,
@@ -103,6 +104,7 @@ impl View {
             lifetimes,
             idle,
             facts,
+            has_wakers,
         };
         filter.apply_to_requests(&mut view);
         // Its requests only stand for their names.
@@ -124,6 +126,13 @@ impl View {
 
     pub(crate) fn lifetimes(&self) -> &Lifetimes {
         self.lifetimes.get_or_init(|| Lifetimes::of(self.all_requests()))
+    }
+
+    /// Whether the engine saw who ended waits.
+    pub(crate) fn has_wakers(&self) -> bool {
+        let has_waker =
+            |event: Event| event.wait().and_then(|wait| wait.waker).is_some_and(|by| by.kind != WakerKind::Unknown);
+        *self.has_wakers.get_or_init(|| self.profile.events.waits().any(has_waker))
     }
 
     #[inline]

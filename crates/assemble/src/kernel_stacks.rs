@@ -21,6 +21,8 @@ enum Mark {
     Switch,
     Timer,
     Interrupt,
+    /// The outermost frame of an interrupt.
+    InterruptEntry,
     SoftInterrupt,
     /// It delivers a packet that this machine sent to itself.
     Loopback,
@@ -48,12 +50,11 @@ fn mark(name: &str) -> Mark {
         "handle_softirqs" | "__do_softirq" => Mark::SoftInterrupt,
         "arch_do_signal_or_restart" | "task_work_run" | "do_exit" | "__schedule" => Mark::Thread,
         _ if starts(&["irqentry_exit", "exit_to_user_mode"]) => Mark::Thread,
-        "common_interrupt" | "asm_common_interrupt" | "irq_exit_rcu" | "__irq_exit_rcu" | "handle_irq_event" => {
-            Mark::Interrupt
+        _ if starts(&["asm_sysvec_", "asm_common_interrupt", "asm_fred_entrypoint", "exc_xen_hypervisor_callback"]) => {
+            Mark::InterruptEntry
         }
-        _ if starts(&["sysvec_", "asm_sysvec_", "__sysvec_", "fred_extint", "xen_pv_evtchn_do_upcall"]) => {
-            Mark::Interrupt
-        }
+        "common_interrupt" | "irq_exit_rcu" | "__irq_exit_rcu" | "handle_irq_event" => Mark::Interrupt,
+        _ if starts(&["sysvec_", "__sysvec_", "fred_extint", "xen_pv_evtchn_do_upcall"]) => Mark::Interrupt,
         _ => Mark::None,
     }
 }
@@ -65,7 +66,7 @@ fn context(marks: impl Iterator<Item = Mark>) -> Option<WakerKind> {
         match mark {
             Mark::Relay => return Some(WakerKind::Unknown),
             Mark::Timer => return Some(WakerKind::Timer),
-            Mark::Interrupt => return Some(WakerKind::Irq),
+            Mark::Interrupt | Mark::InterruptEntry => return Some(WakerKind::Irq),
             // A sender runs its own packet's delivery as soon as it allows soft interrupts again.
             Mark::SoftInterrupt if !is_loopback => return Some(WakerKind::Irq),
             Mark::Loopback => is_loopback = true,
@@ -74,6 +75,13 @@ fn context(marks: impl Iterator<Item = Mark>) -> Option<WakerKind> {
         }
     }
     None
+}
+
+/// How many of the innermost frames belong to the timer's interrupt in which the stack was taken, if that shows.
+fn interrupt_depth(marks: impl Iterator<Item = Mark> + Clone) -> Option<usize> {
+    let depth_of = |wanted| marks.clone().position(|mark| mark == wanted).map(|index| index + 1);
+    // Without an interrupt beyond it, the thread itself has let the soft interrupt run.
+    depth_of(Mark::InterruptEntry).or_else(|| depth_of(Mark::SoftInterrupt))
 }
 
 /// A frame stands for a whole function and has no address, so a profile does not give away where the kernel is.
@@ -128,6 +136,21 @@ impl KernelStacks {
         }
         self.look_up(addresses, 1, writer);
         self.store(writer)
+    }
+
+    /// What a timer interrupted, from a stack that was taken in a hook on it, and the level that this shows.
+    pub fn store_interrupted(
+        &mut self,
+        likely_level: Level,
+        addresses: &[u64],
+        writer: &mut Writer<impl Write>,
+    ) -> (Level, StackId) {
+        self.look_up(addresses, 0, writer);
+        match interrupt_depth(self.frames.iter().map(|&(_, mark)| mark)).map(|depth| &addresses[depth..]) {
+            None => (likely_level, StackId::EMPTY),
+            Some([]) => (Level::User, StackId::EMPTY),
+            Some(interrupted) => (Level::Kernel, self.store_sampled(Level::Kernel, interrupted, writer)),
+        }
     }
 
     /// A stack of return addresses taken in a hook, without the hook's own frames.
@@ -208,6 +231,23 @@ impl KernelStacks {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_timers_own_frames_are_told_from_what_it_interrupted() {
+        for (own, interrupted) in [
+            ("bpf_trace_run1 hrtimer_interrupt sysvec_apic_timer_interrupt asm_sysvec_apic_timer_interrupt", ""),
+            (
+                "hrtimer_interrupt asm_sysvec_apic_timer_interrupt",
+                " net_rx_action handle_softirqs do_softirq tcp_sendmsg do_syscall_64",
+            ),
+            ("hrtimer_run_softirq handle_softirqs __irq_exit_rcu asm_sysvec_apic_timer_interrupt", " vfs_read"),
+            ("hrtimer_run_softirq handle_softirqs", " do_softirq __local_bh_enable_ip tcp_sendmsg"),
+        ] {
+            let stack = format!("{own}{interrupted}");
+            assert_eq!(interrupt_depth(stack.split(' ').map(mark)), Some(own.split(' ').count()), "{stack}");
+        }
+        assert_eq!(interrupt_depth(["", ""].into_iter().map(mark)), None);
+    }
 
     #[test]
     fn the_innermost_context_decides() {

@@ -90,33 +90,20 @@ pub enum RawKind {
     Sample {
         level: Level,
         weight_ns: u64,
+        /// It was taken in a hook on timers, whose frames begin the kernel stack. Its level is then a guess, for when
+        /// those have no names.
+        is_hooked: bool,
     },
     /// A sample that stands for `period` of the event with this name, which is no clock.
-    Counted {
-        level: Level,
-        period: u64,
-        name: StringId,
-    },
+    Counted { level: Level, period: u64, name: StringId },
     /// Running time, known from switches, for which no sample came. The level is `Kernel` or `Unknown`.
-    Unsampled {
-        level: Level,
-        weight_ns: u64,
-    },
+    Unsampled { level: Level, weight_ns: u64 },
     /// The stack of the thread's [deferred](Rest::Deferred) events.
-    UserStack {
-        cookie: Option<u64>,
-    },
+    UserStack { cookie: Option<u64> },
     /// A wait that ended at the event's time, and was kept with a chance of its length over `period_ns`.
-    Wait {
-        wait: RawWait,
-        period_ns: u64,
-        slot: Slot,
-    },
+    Wait { wait: RawWait, period_ns: u64, slot: Slot },
     /// A wait that was still going on. Its stack is also that of the deferred events with this cookie.
-    OpenWait {
-        wait: RawWait,
-        cookie: Option<u64>,
-    },
+    OpenWait { wait: RawWait, cookie: Option<u64> },
     /// The task, or an interrupt on top of it, ended the wait that `woken_tid` began at `out_time`.
     Waker {
         woken_tid: u32,
@@ -125,9 +112,7 @@ pub enum RawKind {
         told: Option<WakerKind>,
     },
     /// The task is about to lose its user stack, by exit or exec.
-    Parting {
-        is_exiting: bool,
-    },
+    Parting { is_exiting: bool },
     /// The start of the walk in this thread's next event, to be walked here too and compared with it.
     Rehearsal,
 }

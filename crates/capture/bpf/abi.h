@@ -26,6 +26,11 @@ struct request {
     u64 pass, after, until;
 };
 
+// A CPU's ticks come at `since` plus multiples of the period.
+struct clock {
+    u64 since, period;
+};
+
 enum { RULE_UNCOVERED, RULE_UNLISTED };
 enum rule_kind { UNKNOWN, OUTERMOST, PLANTED, SIGNAL, FRAME_POINTER, STEP };
 enum { LOADS_CFA = 1, INTERRUPTS_CALLER = 2, ANOTHER_STACK = 4 };
@@ -90,7 +95,19 @@ struct process {
 
 // To the recorder.
 
-enum kind { SAMPLE, WAIT, WAKER, PARTING, OPEN_WAIT, STILL_WAITING, ADOPTED, REHEARSAL, USER_STACK, SOCKET_READ };
+enum kind {
+    SAMPLE,
+    WAIT,
+    WAKER,
+    PARTING,
+    OPEN_WAIT,
+    STILL_WAITING,
+    ADOPTED,
+    REHEARSAL,
+    USER_STACK,
+    SOCKET_READ,
+    EARLY_SAMPLE
+};
 enum level { LEVEL_KERNEL = 1, LEVEL_USER };
 enum state { SLEEP = 1, IO, UNINTERRUPTIBLE, PREEMPTED, STOPPED };
 enum stop {
@@ -141,8 +158,10 @@ struct event {
     u8 activity_kind, label_kind;
     u16 label_bytes;
     u32 cpu;
-    u64 cookie; // ties the events of one system call to its USER_STACK
-    u64 period; // from which a wait's threshold was drawn
+    u64 cookie;       // ties the events of one system call to its USER_STACK
+    u32 period;       // from which a wait's threshold was drawn
+    u32 rested_ticks; // that a sample stands for too
+    u64 cpu_time;     // of the thread while it has been recorded, when the scheduler last brought that up to date
 };
 
 // It goes where events go, and is told from one by its first byte. `arrived` is 0 if the bytes did not lie for long.
@@ -174,4 +193,4 @@ struct totals {
 };
 
 _Static_assert(sizeof(struct settings) == 32 && sizeof(struct request) == 24 && sizeof(struct rule) == 44, "");
-_Static_assert(sizeof(struct process) == 4176 && sizeof(struct event) == 168 && sizeof(struct cursor) == 152, "");
+_Static_assert(sizeof(struct process) == 4176 && sizeof(struct event) == 176 && sizeof(struct cursor) == 152, "");

@@ -2,6 +2,7 @@
 // The programs of the bpf engine. After a change here or in a header, run `cargo xtask bpf`.
 #include "events.h"
 #include "sockets.h"
+#include "ticks.h"
 
 char licence[] SECTION("license") = "Dual MIT/GPL";
 
@@ -20,26 +21,6 @@ struct resuming {
 MAP(resumings, MAP_PER_CPU, u32, struct resuming, 1);
 MAP(wait_period, MAP_ARRAY, u32, u32, 1);
 MAP(requests, MAP_ARRAY, u32, struct request, 1);
-
-SECTION("perf_event")
-int tick(struct entry_registers *context) {
-    struct task_struct *task = current_task();
-    struct thread *thread = recorded(task);
-    if (!thread)
-        return 0;
-    u64 time = now();
-    struct scratch *s = begin_event(TICK_SLOT, SAMPLE, time, task, thread);
-    if (!s)
-        return 0;
-    s->event.level_or_state = is_user_mode(context) ? LEVEL_USER : LEVEL_KERNEL;
-    if (s->event.level_or_state == LEVEL_KERNEL)
-        add_kernel_stack(context, s);
-    add_user_stack(context, s, TICK_SLOT, task, thread);
-    u64 took = send(context, s, time);
-    COUNT(tick_ns, took);
-    COUNT(ticks, 1);
-    return 0;
-}
 
 INLINE enum state state_of(struct task_struct *task, u32 state) {
     if (!state)
@@ -221,9 +202,10 @@ int parting(void *context) {
     return 0;
 }
 
-SECTION("tp_btf/sched_process_fork")
+// Unlike sched_process_fork, it also tells of the threads that io_uring and vhost add to a process.
+SECTION("tp_btf/task_newtask")
 int forked(u64 *arguments) {
-    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    struct task_struct *parent = current_task(), *child = (void *)arguments[0];
     if (!own_namespace)
         return 0;
     int is_launched =

@@ -22,6 +22,8 @@ INLINE struct scratch *begin_event(enum slot slot, enum kind kind, u64 time, str
     if (thread && !(s->event.who.pid && s->event.who.tid))
         s->event.who.pid = thread->pid, s->event.who.tid = thread->tid;
     s->event.image = image_of(task);
+    if (thread)
+        s->event.cpu_time = task->se.sum_exec_runtime - thread->cpu_time_at_entry;
     return s;
 }
 

@@ -88,6 +88,10 @@ struct cpumask {
     unsigned long bits[1];
 } RELOCATED;
 
+struct sched_entity {
+    u64 sum_exec_runtime;
+} RELOCATED;
+
 struct task_struct {
     unsigned int __state, flags;
     int on_cpu, exit_state, pid, tgid;
@@ -102,7 +106,21 @@ struct task_struct {
     struct css_set *cgroups;
     struct bpf_local_storage *bpf_storage;
     struct thread_struct thread;
+    struct sched_entity se;
 } RELOCATED;
+
+struct timerqueue_node {
+    long long expires;
+} RELOCATED;
+
+struct hrtimer {
+    struct timerqueue_node node;
+    long long _softexpires;
+} RELOCATED;
+
+struct bpf_timer {
+    u64 opaque[2];
+};
 
 struct bpf_iter_meta {
     void *seq;
@@ -126,6 +144,9 @@ static long (*const ring_output)(void *map, const void *data, u64 size, u64 flag
 static long (*const task_kernel_stack)(struct task_struct *task, void *into, u32 size, u64 flags) = (void *)141;
 static void *(*const task_storage)(void *map, struct task_struct *task, void *initial, u64 flags) = (void *)156;
 static struct task_struct *(*const current_task)(void) = (void *)158;
+static long (*const timer_init)(struct bpf_timer *timer, void *map, u64 clock) = (void *)169;
+static long (*const timer_set_callback)(struct bpf_timer *timer, void *callback) = (void *)170;
+static long (*const timer_start)(struct bpf_timer *timer, u64 delay, u64 flags) = (void *)171;
 static void *(*const task_registers)(struct task_struct *task) = (void *)175;
 static long (*const loop)(u32 times, void *body, void *state, u64 flags) = (void *)181;
 

@@ -22,6 +22,7 @@ struct thread {
     u32 pid, tid;             // for when an exiting thread has given them up
     u64 cookie;               // while a walk is owed to events of the current system call
     u64 exec_count;
+    u64 cpu_time_at_entry;   // into the target cgroup
     struct css_set *cgroups; // those that is_in_cgroup was worked out for
     u64 first_pc, first_sp;  // of a thread that began on a stack of its own
     struct names cpu_holder;
@@ -158,8 +159,10 @@ INLINE int is_recorded(struct thread *thread, struct task_struct *task) {
     if (settings.scope != SCOPE_CGROUP)
         return 1;
     struct css_set *cgroups = READ(task->cgroups);
-    if (cgroups != thread->cgroups)
+    if (cgroups != thread->cgroups) {
         thread->is_in_cgroup = is_below_target_cgroup((u64)cgroups), thread->cgroups = cgroups;
+        thread->cpu_time_at_entry = task->se.sum_exec_runtime;
+    }
     return thread->is_in_cgroup;
 }
 

@@ -41,6 +41,11 @@ pub(crate) trait Engine {
     /// The waits that began after `after` and up to `until` come with what is known of their stacks.
     fn list_waiting(&mut self, after: u64, until: u64) -> Result<Waiting, Error>;
 
+    /// What the user should be told, each thing once.
+    fn take_notes(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The recording is about to end.
     fn wind_down(&mut self, _assembler: &mut Assembler<Spool>) {}
 

@@ -3,6 +3,7 @@
 //! This crate is a part of the `dawdle` command, and promises no stable API.
 
 mod bpf;
+mod calibration;
 mod engine;
 mod error;
 mod hotplug;

@@ -35,7 +35,7 @@ impl fmt::Display for Notice {
                  Use sudo, or have dawdle launch it",
             ),
             Notice::MissesTicks => f.write_str(
-                "at this frequency the kernel may miss ticks, and running time is then too low. Use -F 10000 or less",
+                "at this frequency the kernel may miss ticks, so there are fewer samples than were asked for. Use -F 10000 or less",
             ),
             Notice::ShortCopies(bytes) => write!(
                 f,

@@ -8,6 +8,7 @@ use rustix::thread::CapabilitySet;
 use crate::{Defer, Error, Settings, Target};
 
 const OLDEST_KERNEL: (u32, u32) = (5, 18);
+const FASTEST_CLOCK_HZ: u32 = 100_000;
 
 pub(crate) fn kernel_release() -> String {
     rustix::system::uname().release().to_string_lossy().into_owned()
@@ -26,13 +27,19 @@ pub(crate) fn check(settings: &Settings) -> Result<(), Error> {
     if settings.max_overhead.is_some() && settings.defer == Defer::Always {
         return Err(Error::UngovernedDeferral);
     }
-    let limit = fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate")
-        .ok()
-        .and_then(|text| text.trim().parse().ok());
-    if let Some(limit) = limit.filter(|&limit| settings.frequency_hz > limit) {
+    if let Some(limit) = max_sample_rate().filter(|&limit| settings.frequency_hz > limit) {
         return Err(Error::TooFrequent { asked: settings.frequency_hz, limit });
     }
     Ok(())
+}
+
+fn max_sample_rate() -> Option<u32> {
+    fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?.trim().parse().ok()
+}
+
+/// The kernel throttles a clock that is faster than this, or runs it more slowly than it was asked to.
+pub(crate) fn shortest_period_ns() -> u64 {
+    1_000_000_000 / u64::from(max_sample_rate().unwrap_or(u32::MAX).clamp(1, FASTEST_CLOCK_HZ))
 }
 
 /// Whether the bpf engine can be expected to run here.

@@ -192,6 +192,7 @@ impl Recorder {
     /// What the user should be told, each thing once.
     pub fn take_notes(&mut self) -> Vec<String> {
         let mut notes = self.probes.as_mut().map(Probes::take_notes).unwrap_or_default();
+        notes.extend(self.engine.take_notes());
         notes.extend(self.assembler.flush_raw_dump().map(|error| format!("no more raw records are printed: {error}")));
         notes
     }

@@ -96,11 +96,13 @@ fn tail_lines(tail: &Tail, percentile: f64, columns: usize) -> Vec<String> {
         time(tail.excess_ns),
         count(tail.examined as u64)
     );
-    if tail.parts.is_empty() {
+    if tail.parts.is_empty() || tail.excess_ns == 0 {
         return vec![heading, "Those at or above it are no different from the rest.".into()];
     }
-    let extra_ns = tail.parts.iter().fold(0u64, |total, part| total.saturating_add(part.ns));
-    [vec![heading, lead], parts_lines(&tail.parts, extra_ns, columns)].concat()
+    let [ns, share] = [time(tail.less_ns), percent(tail.less_ns, tail.excess_ns)].map(|figure| format!("-{figure}"));
+    let less = format!("{DIM}{ns:>9}{share:>7}  less of what typical requests spend their time on{DIM:#}");
+    let less = Vec::from_iter((tail.less_ns > tail.excess_ns / 1000).then_some(less));
+    [vec![heading, lead], parts_lines(&tail.parts, tail.excess_ns, columns), less].concat()
 }
 
 fn parts_lines(parts: &[Part], whole_ns: u64, columns: usize) -> Vec<String> {

@@ -8,8 +8,6 @@ pub const UNWINDS: &str = "unwinds";
 pub const UNWINDS_FINISHED_IN_RECORDER: &str = "unwinds.finished_in_recorder";
 /// Events that took their user stack from another record.
 pub const STITCHED: &str = "deferred.stitched";
-/// Events that should have, and did not.
-pub const ORPHANED: &str = "deferred.orphaned";
 pub const KERNEL_NS: &str = "overhead.kernel_ns";
 /// The part of that which was spent in the clock's interrupt.
 pub const INTERRUPT_NS: &str = "overhead.interrupt_ns";

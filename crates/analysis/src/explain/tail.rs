@@ -28,6 +28,8 @@ pub struct Tail {
     pub tail_ns: u64,
     /// How much longer the mean request of the tail takes than the mean typical one.
     pub excess_ns: u64,
+    /// What it has less of than the typical one. The parts add up to the excess plus this.
+    pub less_ns: u64,
     /// How many requests of the tail were looked at.
     pub examined: usize,
     pub parts: Vec<Part>,
@@ -84,6 +86,8 @@ impl Explainer<'_> {
         let total = |pieces: &[Piece]| pieces.iter().map(|piece| piece.ns).sum::<f64>();
         let excess_ns = (total(&slow_pieces) - total(&usual_pieces)) as u64;
         let (in_tail, usual) = (self.totals(&slow_pieces), self.totals(&usual_pieces));
+        let less = usual.iter().map(|(likeness, ns)| (ns - in_tail.get(likeness).unwrap_or(&0.0)).max(0.0));
+        let less_ns = less.sum::<f64>() as u64;
         // What typical requests have too comes off each cause in proportion.
         let mut extra = merge(self.attribute(slow_pieces));
         extra.iter_mut().for_each(|((likeness, _), merged)| {
@@ -107,6 +111,7 @@ impl Explainer<'_> {
             typical_ns: latencies.percentile(50.0),
             tail_ns,
             excess_ns,
+            less_ns,
             examined: slow.len(),
             parts,
         }

@@ -21,7 +21,9 @@ impl<W: Write> Assembler<W> {
     /// A deferred stack is given as an orphan's.
     pub(super) fn context(&mut self, raw: RawContext, live: Option<&dyn Memory>) -> Context {
         let (task, time, is_in_kernel) = (raw.task, raw.time, matches!(raw.stack.rest, Rest::KernelThread));
+        let is_gone = matches!(raw.stack.rest, Rest::Gone { .. });
         let (mut context, pairs) = self.unlabelled_context(raw, live);
+        self.stitched += u64::from(is_gone && context.stack.end != End::StackGone);
         let place = self.label_sets.labeller.is_some().then(|| {
             let process = self.processes.target(task.pid).filter(|_| !is_in_kernel);
             (
@@ -53,7 +55,6 @@ impl<W: Write> Assembler<W> {
             Rest::NotWalked => return without_activity(UserStack::empty(End::Unknown)),
             Rest::Gone { is_exiting } => {
                 let parting = self.partings.get(&(task.tid, is_exiting)).map(|&(_, stack)| stack);
-                *if parting.is_some() { &mut self.stitched } else { &mut self.orphaned } += 1;
                 return without_activity(parting.unwrap_or(UserStack::empty(End::StackGone)));
             }
             Rest::Deferred { .. } => (Some(UserStack::empty(End::Orphaned)), None),

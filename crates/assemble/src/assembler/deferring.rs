@@ -66,9 +66,7 @@ impl<W: Write> Assembler<W> {
 
     pub(super) fn write_settled(&mut self) {
         for (held, stack) in self.stitcher.take_settled() {
-            if !matches!(held, Held::Waker(_)) {
-                *if stack.is_some() { &mut self.stitched } else { &mut self.orphaned } += 1;
-            }
+            self.stitched += u64::from(stack.is_some() && !matches!(held, Held::Waker(_)));
             self.write(held, stack);
         }
     }

@@ -92,7 +92,6 @@ pub struct Assembler<W> {
     raw_dump: Option<RawDump>,
     progress: Progress,
     stitched: u64,
-    orphaned: u64,
 }
 
 impl<W: Write> Assembler<W> {
@@ -119,7 +118,6 @@ impl<W: Write> Assembler<W> {
             raw_dump: options.raw_dump.map(RawDump::new),
             progress: Progress::default(),
             stitched: 0,
-            orphaned: 0,
         })
     }
 
@@ -184,17 +182,20 @@ impl<W: Write> Assembler<W> {
         let RawContext { time, task, image, .. } = raw;
         let tie = deferring::tie(&raw);
         match kind {
-            RawKind::Sample { level, weight_ns }
+            RawKind::Sample { level, weight_ns, .. }
             | RawKind::Unsampled { level, weight_ns }
             | RawKind::Counted { level, period: weight_ns, .. }
                 if self.recording.contains(&time) =>
             {
                 let Context { stack, cpu, activity, labels, .. } = self.context(raw, None);
-                let kernel_stack = match kind {
+                let (level, kernel_stack) = match kind {
                     RawKind::Unsampled { level: Level::Kernel, .. } => {
-                        self.kernel_stacks.store_named(UNSAMPLED_KERNEL, &mut self.writer)
+                        (level, self.kernel_stacks.store_named(UNSAMPLED_KERNEL, &mut self.writer))
                     }
-                    _ => self.kernel_stacks.store_sampled(level, &kernel_stack, &mut self.writer),
+                    RawKind::Sample { is_hooked: true, .. } => {
+                        self.kernel_stacks.store_interrupted(level, &kernel_stack, &mut self.writer)
+                    }
+                    _ => (level, self.kernel_stacks.store_sampled(level, &kernel_stack, &mut self.writer)),
                 };
                 let event = Event {
                     thread: self.threads.id(&task, &mut self.writer),
@@ -327,7 +328,6 @@ impl<W: Write> Assembler<W> {
         counters.set(counter::UNWINDS, self.unwinder.walks);
         counters.set(counter::UNWINDS_FINISHED_IN_RECORDER, self.unwinder.walks_finished);
         counters.set(counter::STITCHED, self.stitched);
-        counters.set(counter::ORPHANED, self.orphaned);
         for (source, count) in Source::ALL.into_iter().zip(self.unwinder.frames_found) {
             counters.set(format!("{}{}", counter::FRAMES, source.word()), count);
         }

@@ -24,6 +24,7 @@ macro_rules! shared {
 shared! {
     Settings[32] { cgroup: u64, scope: u32, launcher: u32, checks_walker: u64, records_waits: u32, defers: u32, }
     Request[24] { pass: u64, after: u64, until: u64, }
+    Clock[16] { since: u64, period: u64, }
     Location[4] { how: u8, base: u8, offset: i16, }
     Rule[44] {
         kind: u8, source: u8, flags: u8, cfa_register: u8, cfa_offset: i32, cfa_addend: i32,
@@ -37,11 +38,11 @@ shared! {
     Process[4176] { version: u32, unused: u32, image: u64, mappings: [Mapping; MAX_MAPPINGS], sources: [Source; 4], }
     GoLabel[96] { key_length: u8, value_length: u8, key: [u8; 30], value: [u8; 64], }
     Names[40] { pid: u32, tid: u32, process: [u8; 16], thread: [u8; 16], }
-    Event[168] {
+    Event[176] {
         kind: u8, level_or_state: u8, stop: u8, is_exiting: u8, kernel_depth: u16, user_depth: u16, time: u64,
         who: Names, image: u64, version: u32, copy: u32, out_time: u64, wake_time: u64, other: Names,
         activity: [u8; 16], activity_kind: u8, label_kind: u8, label_bytes: u16, cpu: u32, cookie: u64,
-        period: u64,
+        period: u32, rested_ticks: u32, cpu_time: u64,
     }
     Read[32] { kind: u32, pid: u32, tid: u32, unused: u32, time: u64, arrived: u64, }
     Cursor[152] { pc: u64, code: u64, known: u16, interrupted: u8, found_by: u8, unused: u32, registers: [u64; 16], }
@@ -66,7 +67,10 @@ numbered! {
     rule: u8 { UNKNOWN = 0, OUTERMOST = 1, PLANTED = 2, SIGNAL = 3, FRAME_POINTER = 4, STEP = 5 }
     flag: u8 { LOADS_CFA = 1, INTERRUPTS_CALLER = 2, ANOTHER_STACK = 4 }
     how: u8 { SAME = 0, LOST = 1, AT = 2, IS = 3, BASE_CFA = 16 }
-    kind: u8 { SAMPLE = 0, WAIT = 1, WAKER = 2, PARTING = 3, OPEN_WAIT = 4, REHEARSAL = 7, USER_STACK = 8, SOCKET_READ = 9 }
+    kind: u8 {
+        SAMPLE = 0, WAIT = 1, WAKER = 2, PARTING = 3, OPEN_WAIT = 4, REHEARSAL = 7, USER_STACK = 8, SOCKET_READ = 9,
+        EARLY_SAMPLE = 10
+    }
     source: u8 { WORD = 1, HALF_WORD = 2, OTEL_CONTEXT = 3, GO_MAP = 4, GO_SLICE = 5 }
     activity: u8 { NONE = 1, ID = 2, TRACE = 3 }
     labels: u8 { OTEL_ATTRIBUTES = 1, GO = 2 }

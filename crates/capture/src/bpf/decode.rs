@@ -12,7 +12,6 @@ use super::abi::{self, kind, level, state, stop};
 
 #[derive(Clone, Copy)]
 pub struct Decoder {
-    pub period_ns: u64,
     /// How far the recorder's clock is ahead of the kernel's, in a time namespace.
     pub clock_offset: i64,
 }
@@ -56,16 +55,18 @@ impl Decoder {
         own_time.saturating_add_signed(-self.clock_offset)
     }
 
-    /// `None` for the kinds that only name a thread. An unfinished stack has no pages as yet.
+    /// `None` for the kinds that only name a thread. An unfinished stack has no pages as yet, and a sample no weight.
     pub fn event(&self, written: &Written<'_>) -> Option<RawEvent> {
         let header = &written.header;
         let cookie = Some(header.cookie).filter(|&cookie| cookie != 0);
         let kind = match header.kind {
-            kind::SAMPLE => {
+            kind::SAMPLE | kind::EARLY_SAMPLE => {
                 let level = if header.level_or_state == level::USER { Level::User } else { Level::Kernel };
-                RawKind::Sample { level, weight_ns: self.period_ns }
+                RawKind::Sample { level, weight_ns: 0, is_hooked: header.kind == kind::EARLY_SAMPLE }
             }
-            kind::WAIT => RawKind::Wait { wait: self.wait(header), period_ns: header.period, slot: Slot::ALWAYS },
+            kind::WAIT => {
+                RawKind::Wait { wait: self.wait(header), period_ns: header.period.into(), slot: Slot::ALWAYS }
+            }
             kind::OPEN_WAIT => RawKind::OpenWait { wait: self.wait(header), cookie },
             kind::WAKER => {
                 RawKind::Waker { woken_tid: header.other.tid, out_time: self.own_time(header.out_time), told: None }
@@ -174,7 +175,7 @@ mod tests {
 
     #[test]
     fn a_wait_whose_wake_up_was_not_seen_has_no_time_queued() {
-        let decoder = Decoder { period_ns: 1, clock_offset: 0 };
+        let decoder = Decoder { clock_offset: 0 };
         let is_known = |kind, wake_time| {
             let header = abi::Event { kind, wake_time, level_or_state: state::SLEEP, ..abi::Event::new_zeroed() };
             decoder.wait(&header).is_wake_time_known

@@ -14,19 +14,20 @@ mod tables;
 use std::os::fd::BorrowedFd;
 
 use clocks::Clocks;
-use dawdle_assemble::{Assembler, Task, procfs};
+use dawdle_assemble::{Assembler, RawContext, RawKind, Task, procfs};
 use dawdle_profile::{Counters, counter};
 use decode::{Decoder, Written};
 pub(crate) use map::Map;
 pub use pacing::GOVERNOR_NOTES;
 use pacing::{Costs, Pacing};
 use programs::Programs;
-use rings::Rings;
+use rings::{Rings, Running};
 use tables::Tables;
 use zerocopy::FromZeros;
 
 use crate::{
     Defer, Error, Notice, Settings, Target,
+    calibration::{self, Calibration},
     engine::{Arrival, Engine, Waiting},
     preflight,
     probes::{self, ProbeProgram},
@@ -39,6 +40,7 @@ const DEFERRED_RING_BYTES: usize = 8 << 20;
 
 pub struct BpfEngine {
     clocks: Clocks,
+    calibration: Calibration,
     interrupt_ns: u64,
     programs: Programs,
     rings: Rings,
@@ -58,7 +60,7 @@ impl BpfEngine {
     /// The live engine, and the threads that are targets from the start.
     pub fn start(settings: &Settings, notices: &mut Vec<Notice>) -> Result<(BpfEngine, Vec<Task>), Error> {
         let period_ns = settings.period_ns();
-        let decoder = Decoder { period_ns, clock_offset: procfs::monotonic_offset(std::process::id()) };
+        let decoder = Decoder { clock_offset: procfs::monotonic_offset(std::process::id()) };
         let (scope, cgroup, roots) = match &settings.target {
             Target::Children => (abi::scope::CHILDREN, 0, &[][..]),
             Target::Processes(pids) => (abi::scope::ROOTS, 0, &pids[..]),
@@ -82,7 +84,7 @@ impl BpfEngine {
         let online = dawdle_perf::online_cpus().map_err(Error::kernel("list the CPUs"))?;
         let mut clocks = Clocks::open(&online, period_ns)?;
         let interrupt_ns = crate::tick_cost::interrupt_ns();
-        programs.attach_ticks(&clocks.events)?;
+        programs.attach_ticks(clocks.events())?;
         programs.attach_lives(!settings.is_frugal)?;
         if settings.records_waits {
             programs.load_waits()?;
@@ -100,12 +102,13 @@ impl BpfEngine {
         roots.iter().try_for_each(|pid| root_map.set(pid, &1u8)).map_err(Error::kernel("name the targets to BPF"))?;
         let ring_maps = [programs.take_map("events")?, programs.take_map("copies")?];
         let rings = Rings::open(&online, &ring_maps, programs.take_ring("deferred")?, decoder, settings)?;
-        clocks.start()?;
+        clocks.start(programs.take_map("clocks")?, decoder)?;
         let wait_period = programs.take_map("wait_period")?;
         let (tables, requests, totals) =
             (Tables::new(&mut programs)?, programs.take_map("requests")?, programs.take_map("totals")?);
         let mut engine = BpfEngine {
             clocks,
+            calibration: Calibration::new(period_ns),
             interrupt_ns,
             programs,
             rings,
@@ -180,19 +183,30 @@ impl Engine for BpfEngine {
     }
 
     fn drain(&mut self, horizon: u64, visit: &mut dyn FnMut(Arrival)) {
-        let Some(pacing) = &mut self.pacing else { return self.has_held_back = self.rings.drain(horizon, visit) };
-        self.has_held_back = self.rings.drain(horizon, |mut arrival| {
-            if let Arrival::Event(event) = &mut arrival
-                && !pacing.weigh(event, &self.clocks)
-            {
-                return;
+        self.has_held_back = self.rings.drain(horizon, |arrival, Running { cpu_time_ns, rested_ticks }| {
+            let Arrival::Event(mut event) = arrival else { return visit(arrival) };
+            let RawContext { time, task, image, cpu, .. } = event.context;
+            let unsampled_ns = match &mut event.kind {
+                RawKind::Sample { weight_ns, .. } => {
+                    let ticks_ns = self.clocks.weight_at(cpu.unwrap_or(0), time) * (1 + u64::from(rested_ticks));
+                    let unsampled_ns = self.calibration.read_at_tick(task.tid, time, cpu_time_ns, ticks_ns);
+                    *weight_ns = self.calibration.weigh(task.tid, ticks_ns);
+                    unsampled_ns
+                }
+                RawKind::Wait { .. } => self.calibration.read(task.tid, time, cpu_time_ns..cpu_time_ns),
+                _ => None,
+            };
+            unsampled_ns.inspect(|&ns| visit(Arrival::Event(calibration::unsampled(time, task, image, ns))));
+            let is_wanted = self.pacing.as_mut().is_none_or(|pacing| pacing.weigh(&mut event));
+            if is_wanted && !matches!(event.kind, RawKind::Sample { weight_ns: 0, .. }) {
+                visit(Arrival::Event(event));
             }
-            visit(arrival);
         });
     }
 
     fn tend(&mut self, assembler: &mut Assembler<Spool>) -> u64 {
         self.with_pacing(assembler, BpfEngine::keep_pace);
+        self.clocks.jitter();
         let patience_ns = self.pacing.as_ref().map_or(u64::MAX, Pacing::patience_ns);
         if assembler.supply(&mut self.tables) || self.has_held_back { 0 } else { patience_ns }
     }

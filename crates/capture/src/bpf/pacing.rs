@@ -11,7 +11,6 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::{
     BpfEngine, abi,
-    clocks::Clocks,
     governor::{Doublings, Governor, Spent},
 };
 use crate::{Error, engine::Engine, live_memory::LiveMemory, spool::Spool};
@@ -129,12 +128,11 @@ impl Pacing {
         if self.is_continuous() { u64::MAX } else { self.slots.due().saturating_sub(now()) }
     }
 
-    /// Counts the event, and gives a sample its weight and a wait its slot. False for a wait that is already written.
-    pub fn weigh(&mut self, event: &mut RawEvent, clocks: &Clocks) -> bool {
+    /// Counts the event, and gives a wait its slot. False for a wait that is already written.
+    pub fn weigh(&mut self, event: &mut RawEvent) -> bool {
         let (time, tid) = (event.context.time, event.context.task.tid);
-        if let RawKind::Sample { weight_ns, .. } = &mut event.kind {
-            *weight_ns = clocks.weight_at(time);
-            self.sampled_ns += *weight_ns;
+        if let RawKind::Sample { weight_ns, .. } = event.kind {
+            self.sampled_ns += weight_ns;
             return true;
         }
         self.other_events += 1;
@@ -215,10 +213,11 @@ impl BpfEngine {
     pub(super) fn keep_pace(&mut self, pacing: &mut Pacing, assembler: &mut Assembler<Spool>) -> Result<(), Error> {
         let (time, costs) = (now(), self.costs());
         if let Some(spent) = pacing.measure(time, costs) {
-            let (changed, period_ns) = self.clocks.period();
+            let (changed, period_ns) = self.clocks.mean_period();
             let next = pacing.governor.step(spent, time - changed > PERIODS_BETWEEN_CHANGES * period_ns);
             if pacing.period_ns << next.ticks != period_ns {
-                self.clocks.set_period(pacing.period_ns << next.ticks);
+                self.clocks.set_mean_period(pacing.period_ns << next.ticks);
+                self.calibration.set_period(pacing.period_ns << next.ticks);
             }
             self.set_wait_period(pacing.period_ns << next.waits)?;
             let longest = pacing.longest.get();

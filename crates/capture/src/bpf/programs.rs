@@ -33,6 +33,8 @@ const WAIT_HOOKS: [(&str, &str); 3] =
 /// In this order, no arrival is noted whose read goes unseen.
 const SOCKET_HOOKS: [(&str, &str); 2] = [("bytes_read", "sock_recv_length"), ("bytes_arrived", "sk_data_ready")];
 
+const TIMER_HOOK: &str = "timer_expired";
+
 /// Everything is detached when this is dropped, or when the process dies.
 pub struct Programs {
     object: Ebpf,
@@ -53,6 +55,7 @@ impl Programs {
         loader.allow_unsupported_maps().verifier_log_level(VerifierLogLevel::DEBUG);
         loader.override_global("settings", settings.as_bytes(), true);
         loader.map_max_entries("scratches", possible_cpus as u32 * abi::SLOT_COUNT);
+        loader.map_max_entries("clocks", possible_cpus as u32).map_max_entries("alarms", possible_cpus as u32);
         for &(map, entries) in sizes {
             loader.map_max_entries(map, entries as u32);
         }
@@ -89,10 +92,11 @@ impl Programs {
         map.try_into().map_err(Error::kernel(format!("map the BPF ring {name}")))
     }
 
-    pub fn attach_ticks(&mut self, clocks: &[Event]) -> Result<(), Error> {
+    pub fn attach_ticks<'a>(&mut self, mut clocks: impl Iterator<Item = &'a Event>) -> Result<(), Error> {
         let program: &mut PerfEvent = program(&mut self.object, "tick");
         program.load().map_err(Error::kernel("load the BPF program for ticks"))?;
-        clocks.iter().try_for_each(|clock| self.attach_tick(clock)).map_err(Error::kernel("attach to the CPU clocks"))
+        clocks.try_for_each(|clock| self.attach_tick(clock)).map_err(Error::kernel("attach to the CPU clocks"))?;
+        self.attach(TIMER_HOOK, "hrtimer_expire_exit").map_err(Error::kernel("attach to hrtimer_expire_exit"))
     }
 
     pub fn attach_tick(&mut self, clock: &Event) -> std::io::Result<()> {
@@ -102,7 +106,7 @@ impl Programs {
     /// The hooks that follow threads through their lives. Without `walks_partings`, no exit or exec costs a walk, and
     /// events in the middle of one have no user stack.
     pub fn attach_lives(&mut self, walks_partings: bool) -> Result<(), Error> {
-        self.attach("forked", "sched_process_fork").map_err(Error::kernel("attach to sched_process_fork"))?;
+        self.attach("forked", "task_newtask").map_err(Error::kernel("attach to task_newtask"))?;
         if walks_partings {
             let parting: &mut RawTracePoint = program(&mut self.object, "parting");
             parting
@@ -229,9 +233,9 @@ impl Programs {
     }
 
     /// How often the kernel did not run a program because that program was already running on the CPU. Nothing is
-    /// lost when that happens to the hook on `sys_exit`.
+    /// lost when that happens to the hook on `sys_exit` or the one on timers.
     pub fn recursion_misses(&self) -> u64 {
-        let programs = self.object.programs().filter(|&(name, _)| name != sleepable::PROGRAM);
+        let programs = self.object.programs().filter(|&(name, _)| ![sleepable::PROGRAM, TIMER_HOOK].contains(&name));
         programs.filter_map(|(_, program)| fd_info(program.fd().ok()?.as_fd(), "recursion_misses")).sum()
     }
 

@@ -59,10 +59,18 @@ pub struct Rings {
 /// A CPU, and the number of a copy made there.
 type CopyId = (u32, u32);
 
+/// What an event says of its thread's running time.
+#[derive(Clone, Copy, Default)]
+pub struct Running {
+    pub cpu_time_ns: u64,
+    /// Those before a sample that were let pass, because walks took too long.
+    pub rested_ticks: u32,
+}
+
 /// What has been read and not yet passed on.
 struct Held {
     decoder: Decoder,
-    arrivals: Vec<Arrival>,
+    arrivals: Vec<(Arrival, Running)>,
     /// The events read in this round that have a copy, by their place among the arrivals.
     unfinished: Vec<(usize, CopyId)>,
     /// With the round in which the first page came. A copy's event comes after them.
@@ -73,13 +81,14 @@ struct Held {
 impl Held {
     fn add_event(&mut self, mut bytes: &[u8]) {
         if let Some(read) = self.decoder.socket_read(bytes) {
-            return self.arrivals.push(Arrival::Read(read));
+            return self.arrivals.push((Arrival::Read(read), Running::default()));
         }
         let Some(written) = Written::split(&mut bytes) else { return };
         if written.header.stop == abi::stop::UNFINISHED {
             self.unfinished.push((self.arrivals.len(), (written.header.cpu, written.header.copy)));
         }
-        self.arrivals.extend(self.decoder.event(&written).map(Box::new).map(Arrival::Event));
+        let running = Running { cpu_time_ns: written.header.cpu_time, rested_ticks: written.header.rested_ticks };
+        self.arrivals.extend(self.decoder.event(&written).map(|event| (Arrival::Event(Box::new(event)), running)));
     }
 
     fn add_page(&mut self, bytes: &[u8]) {
@@ -90,7 +99,7 @@ impl Held {
 
     fn join_copies(&mut self) {
         for (place, copy) in self.unfinished.drain(..) {
-            if let Some(Arrival::Event(event)) = self.arrivals.get_mut(place)
+            if let Some((Arrival::Event(event), _)) = self.arrivals.get_mut(place)
                 && let Rest::Unfinished(rest) = &mut event.context.stack.rest
             {
                 let (_, pages) = self.pages.remove(&copy).unwrap_or_default();
@@ -177,17 +186,17 @@ impl Rings {
 
     /// Passes on what happened before `horizon`, a time that has passed: its causes are in some ring by now. True if something
     /// later has been seen that the tables are waiting for.
-    pub fn drain(&mut self, horizon: u64, mut visit: impl FnMut(Arrival)) -> bool {
+    pub fn drain(&mut self, horizon: u64, mut visit: impl FnMut(Arrival, Running)) -> bool {
         let lost_before = self.lost_side_band;
         self.read();
         let arrivals = &mut self.held.arrivals;
-        arrivals.sort_by_key(Arrival::time);
-        let ready = arrivals.partition_point(|arrival| arrival.time() < horizon);
-        arrivals.drain(..ready).for_each(&mut visit);
+        arrivals.sort_by_key(|(arrival, _)| arrival.time());
+        let ready = arrivals.partition_point(|(arrival, _)| arrival.time() < horizon);
+        arrivals.drain(..ready).for_each(|(arrival, running)| visit(arrival, running));
         if self.lost_side_band > lost_before {
-            visit(Arrival::SideBandLost { time: horizon });
+            visit(Arrival::SideBandLost { time: horizon }, Running::default());
         }
-        let is_urgent = |arrival: &Arrival| match arrival {
+        let is_urgent = |(arrival, _): &(Arrival, Running)| match arrival {
             Arrival::Event(event) => matches!(event.context.stack.rest, Rest::Unfinished(_)),
             Arrival::Read(_) => false,
             _ => true,
@@ -214,11 +223,8 @@ impl Rings {
                 }
                 Some((Stamp { time: Some(time), .. }, record)) => {
                     let time = held.decoder.own_time(time);
-                    held.arrivals.extend(SideBand::of(record).map(|(pid, change)| Arrival::SideBand {
-                        time,
-                        pid,
-                        change,
-                    }));
+                    let arrival = |(pid, change)| (Arrival::SideBand { time, pid, change }, Running::default());
+                    held.arrivals.extend(SideBand::of(record).map(arrival));
                 }
                 _ => {}
             });

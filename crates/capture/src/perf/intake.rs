@@ -35,7 +35,10 @@ pub enum What {
         cookie: Option<u64>,
         addresses: Vec<u64>,
     },
-    SwitchedIn,
+    /// After a blocked wait, the scheduler's totals may tell how much of it was spent runnable.
+    SwitchedIn {
+        queued_ns: Option<u64>,
+    },
     /// `next` is known only to an event that watches the whole CPU.
     SwitchedOut {
         is_preempted: bool,
@@ -130,13 +133,6 @@ impl Intake {
         shared.queued_bytes = 0;
     }
 
-    /// That of samples, and that of changes.
-    pub fn rings_of(&self, cpu: u32) -> Option<[OwnedFd; 2]> {
-        let shared = lock(&self.shared);
-        let own = shared.sources.iter().filter(|source| source.cpu == cpu);
-        own.flat_map(|source| source.ring.as_fd().try_clone_to_owned()).collect::<Vec<_>>().try_into().ok()
-    }
-
     pub fn bytes_read(&self) -> u64 {
         lock(&self.shared).sources.iter().map(|source| source.ring.bytes_read()).sum()
     }
@@ -207,7 +203,7 @@ fn translate(record: Record<'_>, add: &mut impl FnMut(What)) {
         Record::DeferredChain { cookie, addresses } => {
             add(What::DeferredChain { cookie, addresses: addresses.iter().collect() })
         }
-        Record::Switched { is_out: false, .. } => add(What::SwitchedIn),
+        Record::Switched { is_out: false, .. } => add(What::SwitchedIn { queued_ns: None }),
         Record::Switched { is_preempted, other, .. } => add(What::SwitchedOut { is_preempted, next: other }),
         Record::Named { tid, name, is_exec, .. } => add(What::Named { tid, name: name.into(), is_exec }),
         _ => {}

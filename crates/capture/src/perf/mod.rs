@@ -5,7 +5,9 @@ mod events;
 mod intake;
 mod lineage;
 mod members;
+mod privileged;
 mod running;
+mod schedstat;
 mod threads;
 
 use std::os::fd::BorrowedFd;
@@ -16,6 +18,8 @@ use dawdle_profile::{Counters, counter};
 use events::Events;
 pub use events::{PerfAccess, check_perf};
 use intake::{Intake, Item, What};
+use privileged::Privileged;
+use schedstat::Schedstats;
 use threads::Threads;
 
 use crate::{
@@ -38,6 +42,10 @@ pub struct PerfEngine {
     /// What has been read and not yet passed on.
     held: Vec<Item>,
     threads: Threads,
+    schedstats: Schedstats,
+    privileged: Privileged,
+    /// For the profile, and then for the terminal.
+    notes: [Vec<String>; 2],
     target: Target,
     last_change: u64,
     next_sweep: u64,
@@ -47,18 +55,42 @@ impl PerfEngine {
     /// The live engine, and the threads that are targets from the start.
     pub fn start(settings: &Settings, notices: &mut Vec<Notice>) -> Result<(PerfEngine, Vec<Task>), Error> {
         let (mut events, rings) = Events::prepare(settings, notices)?;
-        let members = events.watch(&settings.target, &rings)?;
-        let mut threads = Threads::new(settings, &events);
-        let targets = members.into_iter().map(|(pid, tid)| threads.adopt(pid, tid, now())).collect::<Vec<_>>();
+        let members = events.watch(&settings.target)?;
+        let mut engine = PerfEngine {
+            threads: Threads::new(settings, &events),
+            intake: Intake::start(rings, &events, procfs::monotonic_offset(std::process::id()))?,
+            events,
+            held: Vec::new(),
+            schedstats: Schedstats::default(),
+            privileged: Privileged::default(),
+            notes: Default::default(),
+            target: settings.target.clone(),
+            last_change: now(),
+            next_sweep: 0,
+        };
+        let targets = members.into_iter().map(|(pid, tid)| engine.adopt(pid, tid)).collect::<Vec<_>>();
         if settings.records_waits && targets.first().is_some_and(|task| blocked::is_refused(task.tid)) {
             notices.push(Notice::CannotReadBlocked);
         }
-        let intake = Intake::start(rings, &events, procfs::monotonic_offset(std::process::id()))?;
-        let target = settings.target.clone();
-        Ok((
-            PerfEngine { events, intake, held: Vec::new(), threads, target, last_change: now(), next_sweep: 0 },
-            targets,
-        ))
+        Ok((engine, targets))
+    }
+
+    fn adopt(&mut self, pid: u32, tid: u32) -> Task {
+        let time = now();
+        if self.threads.records_waits {
+            self.schedstats.adopt(pid, tid, time);
+        }
+        self.threads.adopt(pid, tid, time)
+    }
+
+    /// Root may record a program that has gained privileges, though the kernel has dropped its events.
+    fn watch_again(&mut self, pid: u32, time: u64, visit: &mut dyn FnMut(Arrival)) {
+        let (program, watched) = (self.threads.program_of(pid), self.events.watch_again(pid));
+        self.notes[0].extend(self.privileged.note(&program, !watched.is_empty()));
+        if !watched.is_empty() {
+            visit(Arrival::SideBandLost { time });
+        }
+        watched.into_iter().for_each(|(pid, tid)| _ = self.adopt(pid, tid));
     }
 }
 
@@ -71,20 +103,30 @@ impl Engine for PerfEngine {
     fn drain(&mut self, horizon: u64, visit: &mut dyn FnMut(Arrival)) {
         self.intake.take(&mut self.held);
         self.held.sort_by_key(|item| item.time);
-        for item in self.held.drain(..self.held.partition_point(|item| item.time < horizon)) {
-            if !matches!(item.what, What::Sample(_) | What::SwitchedIn | What::SwitchedOut { .. }) {
+        let ready = self.held.drain(..self.held.partition_point(|item| item.time < horizon));
+        let mut items = Vec::from_iter(ready.filter(|item| !self.events.is_from_a_twin(item)));
+        let cpu_times =
+            if self.threads.records_waits { self.schedstats.annotate(&mut items, horizon) } else { Vec::new() };
+        for item in items {
+            if !matches!(item.what, What::Sample(_) | What::SwitchedIn { .. } | What::SwitchedOut { .. }) {
                 self.last_change = item.time;
             }
-            if !self.events.is_from_a_twin(&item) {
-                self.threads.apply(item, visit);
+            let (pid, time) = (item.pid, item.time);
+            let is_dropped = self.threads.has_own_clocks && self.privileged.is_dropped_by(&item);
+            self.threads.apply(item, visit);
+            if is_dropped {
+                self.watch_again(pid, time, visit);
             }
         }
         self.threads.advance(horizon, visit);
+        cpu_times.into_iter().for_each(|cpu_time| self.threads.calibrate(cpu_time, visit));
     }
 
     fn tend(&mut self, assembler: &mut Assembler<Spool>) -> u64 {
         let has_backlog = self.threads.read_blocked(assembler);
         assembler.take_names();
+        let [new, for_terminal] = &mut self.notes;
+        for_terminal.extend(new.drain(..).inspect(|note| assembler.note_limit(note)));
         let time = now();
         if time > self.next_sweep {
             self.next_sweep = time + SWEEP_INTERVAL_NS;
@@ -92,12 +134,18 @@ impl Engine for PerfEngine {
             let members =
                 if let Target::Cgroup(path) = &self.target { Some(members::threads_of_cgroup(path)) } else { None };
             self.threads.sweep(|tid| members.as_ref().is_none_or(|members| members.contains(&tid)));
+            self.schedstats.retain(|tid| self.threads.has(tid));
+            self.events.sweep();
         }
         match time.saturating_sub(self.last_change.max(self.threads.last_readable_wait)) {
             _ if has_backlog => 0,
             ..QUIET_AFTER_NS => BUSY_ROUND_NS,
             _ => QUIET_ROUND_NS,
         }
+    }
+
+    fn take_notes(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notes[1])
     }
 
     fn list_waiting(&mut self, after: u64, until: u64) -> Result<Waiting, Error> {
@@ -107,8 +155,10 @@ impl Engine for PerfEngine {
     fn watch_cpu(&mut self, cpu: u32) -> Result<bool, String> {
         const NO_RINGS: &str = "the perf engine follows only CPUs that were online at its start, and may show time on \
                                 another as a wait. Record again, or use the bpf engine";
-        let rings = self.intake.rings_of(cpu).ok_or(NO_RINGS)?;
-        let had_gap = self.events.renew(&self.target, cpu, &rings).map_err(|error| error.to_string())?;
+        if !self.events.has_rings_for(cpu) {
+            return Err(NO_RINGS.into());
+        }
+        let had_gap = self.events.renew(&self.target, cpu).map_err(|error| error.to_string())?;
         if had_gap {
             let (time, what) = (now(), What::Gap { of_samples: false, until: now() });
             self.held.push(Item { time, cpu, pid: 0, tid: 0, event: 0, what });
@@ -125,6 +175,7 @@ impl Engine for PerfEngine {
             ("side_band", losses.changes),
             ("throttled", losses.throttlings),
             ("threads", self.events.refused_threads),
+            ("privileged_programs", self.privileged.count),
         ] {
             counters.set(format!("{}{cause}", counter::LOST), count);
         }

@@ -77,6 +77,7 @@ pub(super) struct Tail {
     typical: u64,
     tail: u64,
     excess: u64,
+    less: u64,
     examined: usize,
     parts: Vec<Part>,
 }
@@ -109,6 +110,7 @@ impl Tail {
             typical: tail.typical_ns,
             tail: tail.tail_ns,
             excess: tail.excess_ns,
+            less: tail.less_ns,
             examined: tail.examined,
             // A mean request has no times.
             parts: Packer { stacks, lifetime: 0..0 }.parts(&tail.parts),

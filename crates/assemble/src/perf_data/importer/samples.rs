@@ -19,7 +19,7 @@ pub(super) fn bare_event(task: Task, cpu: Option<u32>, time: u64, rest: Rest, ki
 }
 
 /// For an event whose kind the scheduler has yet to decide.
-pub(super) const UNDECIDED: RawKind = RawKind::Sample { level: Level::Unknown, weight_ns: 0 };
+pub(super) const UNDECIDED: RawKind = RawKind::Sample { level: Level::Unknown, weight_ns: 0, is_hooked: false };
 
 impl<W: Write> Importer<W> {
     pub(super) fn sample(&mut self, event: usize, stamp: Stamp, time: u64, sample: &Sample<'_>) {
@@ -68,7 +68,7 @@ impl<W: Write> Importer<W> {
         let (level, raw) = self.with_stacks(taker, stamp, time, sample);
         self.tally.has_sample_without_callers |= sample.chain.is_none() && sample.stack.is_empty();
         let kind = match self.roles.all[event] {
-            (Role::Clock, _) => RawKind::Sample { level, weight_ns: period },
+            (Role::Clock, _) => RawKind::Sample { level, weight_ns: period, is_hooked: false },
             (_, name) => RawKind::Counted { level, period, name },
         };
         let is_idle = raw.context.task.thread.starts_with(b"swapper\0");

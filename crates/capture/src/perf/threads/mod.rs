@@ -3,7 +3,7 @@
 mod waits;
 
 use dawdle_assemble::{Random, RawContext, RawEvent, RawKind, Rest, SampledStacks, Task, TaskNames, procfs};
-use dawdle_perf::{SideBand, now};
+use dawdle_perf::{SideBand, before_nul, now};
 use dawdle_profile::{Activity, Level};
 use rustc_hash::{FxHashMap, FxHashSet};
 use waits::Wait;
@@ -13,8 +13,13 @@ use super::{
     intake::{Item, What},
     lineage::Parents,
     running::{Missed, Running},
+    schedstat::CpuTime,
 };
-use crate::{Settings, Target, engine::Arrival};
+use crate::{
+    Settings, Target,
+    calibration::{self, Calibration},
+    engine::Arrival,
+};
 
 struct Thread {
     pid: u32,
@@ -27,13 +32,16 @@ struct Thread {
 }
 
 pub struct Threads {
+    /// From which every wait is kept.
     period_ns: u64,
+    tick_ns: u64,
     pub records_waits: bool,
     samples_kernel: bool,
-    has_own_clocks: bool,
+    pub has_own_clocks: bool,
     by_tid: FxHashMap<u32, Thread>,
     names: TaskNames,
     running: Running,
+    calibration: Calibration,
     parents: Parents,
     /// Those that have blocked and not been looked at.
     unread: FxHashSet<u32>,
@@ -61,12 +69,14 @@ impl Threads {
         let (by_tid, names, unread, samples_lost_until) = Default::default();
         Threads {
             period_ns: settings.period_ns(),
+            tick_ns: events.period_ns,
             records_waits: settings.records_waits,
             samples_kernel: events.samples_kernel,
             has_own_clocks: matches!(settings.target, Target::Children | Target::Processes(_)),
             by_tid,
             names,
-            running: Running::new(settings.period_ns()),
+            running: Running::new(events.period_ns),
+            calibration: Calibration::new(events.period_ns),
             parents: Parents::default(),
             unread,
             forked: None,
@@ -124,10 +134,11 @@ impl Threads {
                 }
             }
             What::Exited => self.exit(pid, tid, cpu, time, visit),
-            What::SwitchedIn | What::SwitchedOut { .. } if time < self.switches_lost_until => {}
-            What::SwitchedIn => {
+            What::SwitchedIn { .. } | What::SwitchedOut { .. } if time < self.switches_lost_until => {}
+            What::SwitchedIn { queued_ns } => {
                 if let Some(wait) = self.switch_in(pid, tid, cpu, time) {
-                    self.end_wait(pid, tid, Some(cpu), wait, time, visit);
+                    let woken = queued_ns.map(|ns| time - ns).or(wait.woken);
+                    self.end_wait(pid, tid, Some(cpu), Wait { woken, ..wait }, time, visit);
                 }
             }
             What::SwitchedOut { is_preempted, next } => {
@@ -147,9 +158,34 @@ impl Threads {
             let Some(thread) = self.by_tid.get(&tid).filter(|_| !self.samples_kernel) else { continue };
             let may_be_lost = self.samples_lost_until.get(&cpu).is_some_and(|&until| time < until);
             let level = if may_be_lost { Level::Unknown } else { Level::Kernel };
-            let kind = RawKind::Unsampled { level, weight_ns: self.period_ns };
-            visit(self.arrival(kind, thread.pid, tid, Some(cpu), time, Rest::NotSampled));
+            let (pid, weight_ns) = (thread.pid, self.calibration.weigh(tid, self.tick_ns));
+            if weight_ns > 0 {
+                visit(self.arrival(
+                    RawKind::Unsampled { level, weight_ns },
+                    pid,
+                    tid,
+                    Some(cpu),
+                    time,
+                    Rest::NotSampled,
+                ));
+            }
         }
+    }
+
+    pub fn calibrate(&mut self, CpuTime { pid, tid, ns }: CpuTime, visit: Visit<'_>) {
+        if self.has(tid)
+            && let Some(unsampled_ns) = self.calibration.read(tid, self.horizon, ns)
+        {
+            visit(Arrival::Event(calibration::unsampled(self.horizon, self.names.task(pid, tid), 0, unsampled_ns)));
+        }
+    }
+
+    pub fn has(&self, tid: u32) -> bool {
+        self.by_tid.contains_key(&tid)
+    }
+
+    pub fn program_of(&self, pid: u32) -> String {
+        before_nul(&self.names.task(pid, pid).process).escape_ascii().to_string()
     }
 
     /// Forgets the threads that have gone without a word.
@@ -180,9 +216,12 @@ impl Threads {
             Rest::NotSampled => Rest::Gone { is_exiting: true },
             rest => rest,
         };
-        let (context, kind) =
-            (self.context(pid, tid, Some(cpu), time, rest), RawKind::Sample { level, weight_ns: self.period_ns });
-        visit(Arrival::Event(Box::new(RawEvent { context, kernel_stack: kernel, kind })));
+        let (context, weight_ns) =
+            (self.context(pid, tid, Some(cpu), time, rest), self.calibration.weigh(tid, self.tick_ns));
+        if weight_ns > 0 {
+            let kind = RawKind::Sample { level, weight_ns, is_hooked: false };
+            visit(Arrival::Event(Box::new(RawEvent { context, kernel_stack: kernel, kind })));
+        }
     }
 
     /// Returns the wait that this ends.
@@ -202,8 +241,8 @@ impl Threads {
             self.parents.note_exit(parent, cpu);
         }
         let unsampled_ns = self.running.retire(tid);
-        for _ in 0..if self.has_own_clocks { (unsampled_ns + self.draw() - 1) / self.period_ns } else { 0 } {
-            let kind = RawKind::Unsampled { level: Level::Unknown, weight_ns: self.period_ns };
+        for _ in 0..if self.has_own_clocks { (unsampled_ns + self.draw(self.tick_ns) - 1) / self.tick_ns } else { 0 } {
+            let kind = RawKind::Unsampled { level: Level::Unknown, weight_ns: self.tick_ns };
             visit(self.arrival(kind, pid, tid, Some(cpu), time, Rest::NotSampled));
         }
         self.remove(tid);
@@ -238,11 +277,12 @@ impl Threads {
     fn remove(&mut self, tid: u32) {
         self.by_tid.remove(&tid);
         self.running.retire(tid);
+        self.calibration.forget(tid);
     }
 
     /// From (0, period].
-    fn draw(&mut self) -> u64 {
-        1 + ((u64::from(self.random.next_u32()) * self.period_ns) >> 32)
+    fn draw(&mut self, period_ns: u64) -> u64 {
+        1 + ((u64::from(self.random.next_u32()) * period_ns) >> 32)
     }
 
     fn context(&self, pid: u32, tid: u32, cpu: Option<u32>, time: u64, rest: Rest) -> RawContext {

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use dawdle_assemble::{Assembler, RawEvent, RawKind, RawWait, Rest, Sighting, Slot};
+use dawdle_assemble::{Assembler, RawEvent, RawKind, RawWait, Rest, Sighting, Slot, procfs};
 use dawdle_perf::now;
 use dawdle_profile::State;
 
@@ -31,13 +31,15 @@ pub(super) struct Wait {
     /// It may be no wait: the thread was there before the events were and may be running, or it is gone.
     pub is_assumed: bool,
     pub next: Option<(u32, u32)>,
+    /// When it became runnable again, or by when.
+    pub woken: Option<u64>,
     /// What was read from outside, and when that was done.
     pub seen: Option<(State, Sighting, u64)>,
 }
 
 impl Wait {
     pub fn since(since: u64) -> Wait {
-        Wait { since, is_preempted: false, is_assumed: false, next: None, seen: None }
+        Wait { since, is_preempted: false, is_assumed: false, next: None, woken: None, seen: None }
     }
 
     /// It is old, and nothing could be read of its thread, which may therefore be gone.
@@ -67,7 +69,7 @@ impl Threads {
             }
             self.unread.remove(&tid);
             let found = blocked::look_at(pid, tid);
-            let is_gone = matches!(found, Seen::Gone);
+            let (is_gone, is_runnable) = (matches!(found, Seen::Gone), matches!(found, Seen::Runnable));
             let seen = match found {
                 Seen::Blocked { state, kernel_function, rest } => {
                     let context = self.context(pid, tid, None, self.horizon, rest);
@@ -79,6 +81,7 @@ impl Threads {
                 (wait.seen, wait.is_preempted) = (seen, wait.is_assumed && seen.is_none());
                 // That may have been a dead thread's last switch. If it ran again, the record of that is on its way.
                 wait.is_assumed |= is_gone;
+                wait.woken = is_runnable.then_some(time);
             }
         }
         false
@@ -87,9 +90,12 @@ impl Threads {
     pub fn list_waiting(&self, after: u64, until: u64) -> Waiting {
         let mut waiting = Waiting::default();
         for (&tid, thread) in &self.by_tid {
-            let Some(wait) = thread.wait.filter(Wait::is_certain) else { continue };
+            let Some(mut wait) = thread.wait.filter(Wait::is_certain) else { continue };
             waiting.since.insert(tid, wait.since);
             if after < wait.since && wait.since <= until {
+                // A thread that is starved of a CPU may have been woken since it was looked at.
+                let is_runnable = || procfs::stat(thread.pid, tid).is_some_and(|stat| stat.state == b'R');
+                wait.woken = wait.woken.or_else(|| (!wait.is_preempted && is_runnable()).then_some(self.horizon));
                 let (wait, rest) = self.describe(wait, self.horizon);
                 let context = self.context(thread.pid, tid, None, self.horizon, rest);
                 waiting.detailed.push(RawEvent {
@@ -128,7 +134,7 @@ impl Threads {
         if !wait.is_preempted && time.saturating_sub(wait.since) >= 2 * YOUNGEST_READ_NS {
             self.last_readable_wait = time;
         }
-        if time.saturating_sub(wait.since) >= self.draw() {
+        if time.saturating_sub(wait.since) >= self.draw(self.period_ns) {
             wait.next.into_iter().for_each(|(pid, tid)| self.learn_names(pid, tid));
             let (wait, rest) = self.describe(wait, time);
             visit(self.arrival(
@@ -149,6 +155,7 @@ impl Threads {
             _ => (if wait.is_preempted { State::Preempted } else { State::Blocked }, Rest::NotSampled),
         };
         let cpu_holder = wait.next.map(|(pid, tid)| self.names.task(pid, tid));
-        (RawWait { state, out_time: wait.since, wake_time: None, is_wake_time_known: false, cpu_holder }, rest)
+        let wake_time = wait.woken.filter(|&woken| woken <= time);
+        (RawWait { state, out_time: wait.since, wake_time, is_wake_time_known: wake_time.is_some(), cpu_holder }, rest)
     }
 }

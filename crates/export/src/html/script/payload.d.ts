@@ -176,6 +176,7 @@ interface Tail {
   typical: number;
   tail: number;
   excess: number;
+  less: number;
   examined: number;
   parts: Part[];
 }

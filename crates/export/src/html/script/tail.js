@@ -11,9 +11,11 @@ import { causeChain, colourOf, culpritWords, doingWords } from "./words.js";
 const MOST_TAIL_PARTS = 5;
 
 /** @param {Paths} paths @param {Tail} tail @param {number} percentile */
-export function tailView(paths, { typical, tail, excess, examined, parts }, percentile) {
-  if (parts.length === 0) return [el("p", "quiet", `Those at or above p${percentile} are no different from the rest.`)];
-  const [mean, extra] = [typical + excess, Math.max(excess, sum(parts.map((part) => part.ns)))];
+export function tailView(paths, { typical, tail, excess, less, examined, parts }, percentile) {
+  if (parts.length === 0 || excess === 0) {
+    return [el("p", "quiet", `Those at or above p${percentile} are no different from the rest.`)];
+  }
+  const [mean, extra] = [typical + excess, excess + less];
   const shown = parts.slice(0, MOST_TAIL_PARTS).filter((part) => part.ns >= extra / 100);
   const rest = extra - sum(shown.map((part) => part.ns));
   const usual = () => across(el("i", "bar idle"), 0, typical / mean);
@@ -36,7 +38,7 @@ export function tailView(paths, { typical, tail, excess, examined, parts }, perc
       "div",
       "figures",
       el("b", "", `+${time(part.ns)}`),
-      el("span", "quiet", percent(part.ns, extra)),
+      el("span", "quiet", percent(part.ns, excess)),
     );
     const what = el("div", "", swatch(colourOf(part)), doingWords(paths, part));
     return el("div", "extra", figures, el("div", "", what, cause && el("div", "quiet", cause)));
@@ -45,7 +47,8 @@ export function tailView(paths, { typical, tail, excess, examined, parts }, perc
     comparison("Typical", typical, [usual()]),
     comparison(`From p${percentile}`, mean, [usual(), ...extras, across(el("i", "bar unknown"), edge / mean, 1)]),
     ...shown.map(partLines),
-    rest >= extra / 100 && el("p", "quiet", `${time(rest)} (${percent(rest, extra)}) more is in smaller parts.`),
+    rest >= extra / 100 && el("p", "quiet", `${time(rest)} (${percent(rest, excess)}) more is in smaller parts.`),
+    less > excess / 1000 && el("p", "quiet", `They have ${time(less)} less of what typical ones spend their time on.`),
     el("p", "quiet", `The mean of ${count(examined)} that took ${time(tail)} or more.`),
   ];
 }
