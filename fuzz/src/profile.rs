@@ -53,7 +53,7 @@ pub fn run(input: &[u8]) -> bool {
         3 => export::firefox(&view, &extras, out),
         4 => export::perfetto(&view, out),
         5 => export::speedscope(&view, &extras, out),
-        6 => export::otlp(&view, out),
+        6 => export::otlp(&view, &extras, out),
         7 => export::html(&mut view, &filter, out),
         _ => {
             let [before, after] = [GOLDEN, &file].map(|file| Side::of(Profile::parse(file).unwrap(), &filter));

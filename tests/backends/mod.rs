@@ -1,8 +1,12 @@
 //! Sending profiles to real servers on loopback, and fetching them back.
 
+mod answers;
 mod clickhouse;
 pub mod cluster;
+mod debuginfod;
+mod mock;
 pub mod otlp;
+mod proxies;
 mod relay;
 mod retries;
 

@@ -38,7 +38,7 @@ impl<'a> Receiver<'a> {
         fs::write(lab.path("headers"), format!("Authorization: Bearer {SECRET}\r\nX-Scope-OrgID: tenant-7\r\n"))
             .unwrap();
         let line = format!(
-            "{}/bin/python $PROGRAMS/../backends/receiver.py {scheme} {script} 2>complaints",
+            "{}/bin/python -B $PROGRAMS/../backends/receiver.py {scheme} {script} 2>complaints",
             consumers().display()
         );
         let (_running, port) = lab.greeted_by(&line);
@@ -86,15 +86,20 @@ fn large(lab: &Lab) -> PathBuf {
     lab.path("large.dawdle")
 }
 
-#[test]
-fn tls_trusts_only_the_given_authority() {
-    let Some(lab) = lab() else { return };
+/// `server.pem` for 127.0.0.1, its authority `ca.pem`, and `other.pem`.
+pub fn make_certificates(lab: &Lab) {
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
     lab.run(&format!(
         "{new} -subj /CN=ours -keyout ca.key -out ca.pem && {new} -subj /CN=other -keyout other.key -out other.pem && \
          {new} -subj /CN=receiver -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 \
          -addext basicConstraints=CA:FALSE -keyout key -out certificate && cat key certificate > server.pem"
     ));
+}
+
+#[test]
+fn tls_trusts_only_the_given_authority() {
+    let Some(lab) = lab() else { return };
+    make_certificates(&lab);
     let (mut receiver, [file]) = (Receiver::start(&lab, "https", "200"), shops(&lab));
     let url = receiver.url.clone();
     for (host, ca_file, words) in [

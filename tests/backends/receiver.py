@@ -15,6 +15,8 @@ from collections import Counter
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pyroscope
+
 SERVICE = importlib.import_module("opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2")
 SCRIPT = sys.argv[2:]
 
@@ -25,13 +27,13 @@ def weights(body: bytes) -> Counter[str]:
     size = request.ByteSize()
     request.DiscardUnknownFields()
     assert request.ByteSize() == size and request.resource_profiles
+    pyroscope.ingest(body)
     tables, sums = request.dictionary, Counter[str]()
     for process in request.resource_profiles:
         service = next(each.value.string_value for each in process.resource.attributes if each.key == "service.name")
         for profile in process.scope_profiles[0].profiles:
             kind = tables.string_table[profile.sample_type.type_strindex]
             for sample in profile.samples:
-                assert all(0 <= at - profile.time_unix_nano < profile.duration_nano for at in sample.timestamps_unix_nano)
                 leaf = tables.location_table[tables.stack_table[sample.stack_index].location_indices[0]]
                 name = tables.string_table[tables.function_table[leaf.lines[0].function_index].name_strindex]
                 sums[f"{service} {kind} {name}"] += sum(sample.values)

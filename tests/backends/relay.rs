@@ -16,6 +16,8 @@ pub enum Fate {
     Swallowed,
     /// A gateway refuses it.
     TooLarge,
+    /// The client gets what this makes of the reply.
+    Rewritten(fn(&[u8]) -> Vec<u8>),
 }
 
 /// Gives the address to use in place of `server`. `fate` is given each request's head.
@@ -43,5 +45,9 @@ fn relay(mut client: &TcpStream, server: SocketAddr, fate: &mut impl FnMut(&str)
     server.write_all(&body[..if let Fate::Cut = fate { body.len() / 2 } else { body.len() }])?;
     server.shutdown(Shutdown::Write)?;
     server.read_to_end(&mut reply)?;
-    if let Fate::Passed = fate { client.write_all(&reply) } else { Ok(()) }
+    match fate {
+        Fate::Passed => client.write_all(&reply),
+        Fate::Rewritten(rewrite) => client.write_all(&rewrite(&reply)),
+        _ => Ok(()),
+    }
 }

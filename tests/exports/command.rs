@@ -65,7 +65,7 @@ fn mistakes_and_gaps_are_told() {
     for (arguments, status, words) in [
         ("", 2, "--format"),
         ("-o out.json", 1, "speedscope (.speedscope.json)"),
-        ("-o out.otlp --with waker", 1, "Leave it out"),
+        ("-o out.pftrace --with waker", 1, "Leave it out"),
         ("--format pprof -o profile.dawdle", 1, "the profile itself"),
         ("missing.dawdle -o out.pprof", 1, "there is no missing.dawdle"),
         ("--format firefox -o /dev/full", 1, "no space left"),

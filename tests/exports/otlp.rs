@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use dawdle_export::text::printable;
 use serde_json::{Value, json};
 
-use super::{Piece, decode, lab, list, made_up, number, text, weight_of};
-use crate::harness::{Lab, MS};
+use super::{Piece, consumers, decode, lab, list, made_up, number, text, truth, weight_of};
+use crate::{
+    harness::{Lab, MS},
+    made_up::MadeUp,
+};
 
 fn request(lab: &Lab, arguments: &str) -> Value {
     lab.run(&format!("dawdle export -o out.otlp {arguments}"));
@@ -19,7 +22,14 @@ fn request(lab: &Lab, arguments: &str) -> Value {
     request
 }
 
-/// Tags are the attributes of the resource, the scope and the sample, and `type`.
+/// The series that Pyroscope would make of an export, each with its sum. It fails where that would refuse it.
+fn series(lab: &Lab, arguments: &str) -> Vec<(BTreeMap<String, String>, u64)> {
+    lab.run(&format!("dawdle export -o out.otlp {arguments}"));
+    let line = format!("{}/bin/python -B $PROGRAMS/../backends/pyroscope.py out.otlp", consumers().display());
+    serde_json::from_value(lab.json(&line)).unwrap()
+}
+
+/// Tags are the attributes of the resource, the scope, the profile and the sample, and `type`.
 pub fn read(lab: &Lab, arguments: &str) -> Vec<Piece> {
     let request = request(lab, arguments);
     let entry = |table: &str, index: &Value| &list(&request["dictionary"][table])[number(index) as usize];
@@ -33,11 +43,12 @@ pub fn read(lab: &Lab, arguments: &str) -> Vec<Piece> {
         for (profile, sample) in
             list(&scope["profiles"]).iter().flat_map(|of| list(&of["samples"]).iter().map(move |sample| (of, sample)))
         {
-            let (from, times) = (number(&profile["time_unix_nano"]), list(&sample["timestamps_unix_nano"]));
-            assert!(times.iter().all(|time| (from..from + number(&profile["duration_nano"])).contains(&number(time))));
-            assert!(from >= made_up::STARTED_UNIX_NS && times.len() == list(&sample["values"]).len());
+            assert!(
+                number(&profile["time_unix_nano"]) >= made_up::STARTED_UNIX_NS && number(&profile["duration_nano"]) > 0
+            );
             let mut tags = shared.clone();
-            for attribute in list(&sample["attribute_indices"]).iter().map(|index| entry("attribute_table", index)) {
+            let indices = [profile, sample].into_iter().flat_map(|of| list(&of["attribute_indices"]));
+            for attribute in indices.map(|index| entry("attribute_table", index)) {
                 assert_eq!(tags.insert(string(&attribute["key_strindex"]), value(attribute)), None);
             }
             let [name, unit] = ["type_strindex", "unit_strindex"].map(|key| string(&profile["sample_type"][key]));
@@ -60,7 +71,7 @@ pub fn read(lab: &Lab, arguments: &str) -> Vec<Piece> {
 #[test]
 fn attributes_links_and_losses_are_kept() {
     let Some(lab) = lab() else { return };
-    let (pieces, hostile) = (read(&lab, ""), &*printable(made_up::HOSTILE));
+    let (pieces, hostile) = (read(&lab, "--with process,thread,activity,waker"), &*printable(made_up::HOSTILE));
     let tags = [
         [("type", "off_cpu/nanoseconds"), ("service.name", "shop"), ("process.pid", "100"), ("host.name", "box")],
         [("thread.id", "101"), ("thread.name", "worker"), ("tenant", "acme"), ("dawdle.lost.ring_full", "3")],
@@ -89,17 +100,68 @@ fn counted_events_are_profiles_of_their_own() {
     made_up::with_counted_events(&lab);
     let pieces = read(&lab, "");
     let totals =
-        ["cpu/nanoseconds", "cycles/count", "page-faults/count"].map(|name| weight_of(&pieces, &[], &[("type", name)]));
+        ["cpu/nanoseconds", "cycles/count", "page_faults/count"].map(|name| weight_of(&pieces, &[], &[("type", name)]));
     assert_eq!(totals, [MS, 3_000_003, 5]);
+    assert_eq!(series(&lab, "").len(), 3);
 }
 
 #[test]
 fn a_long_recording_has_profiles_that_follow_each_other() {
     let Some(lab) = lab() else { return };
-    made_up::long(&lab, 50_010);
-    let pieces = read(&lab, "");
-    assert_eq!(weight_of(&pieces, &["main"], &[]), 50_010 * MS);
-    for activity in ["25000", "25001", "25002"] {
+    made_up::long(&lab, 16_010);
+    let pieces = read(&lab, "--with activity");
+    assert_eq!(weight_of(&pieces, &["main"], &[]), 16_010 * MS);
+    for activity in ["4000", "4001", "4002"] {
         assert_eq!(weight_of(&pieces, &[], &[("dawdle.activity", activity)]), 2 * MS);
     }
+    assert_eq!(Vec::from_iter(read(&lab, "").iter().map(|piece| piece.weight / MS)), [8000, 8000, 10]);
+}
+
+#[test]
+fn pyroscope_takes_all_the_time_in_series_that_do_not_grow_with_the_ids() {
+    let Some(lab) = lab() else { return };
+    assert_eq!(series(&lab, "").iter().map(|(_, sum)| sum).sum::<u64>(), weight_of(&truth(&lab, ""), &[], &[]));
+
+    let mut profile = MadeUp::new(&lab, "profile.dawdle", 1, 10);
+    for id in 1..=300 {
+        let text = id.to_string();
+        profile.on_thread(id, 1000 + id, "backend").labelled(&[
+            ("service", "db"),
+            ("span id", &text),
+            ("X-Request-ID", &text),
+        ]);
+        profile.request("SELECT", id.into(), u64::from(id) * 10 * MS, 9 * MS, 1);
+        profile.events("main plan", [u64::from(id) * 10 * MS; 2], None).events(
+            "main read",
+            [u64::from(id) * 10 * MS],
+            Some(3 * MS),
+        );
+    }
+    profile.finish();
+    let summary = |(labels, sum): &(BTreeMap<String, String>, u64)| {
+        format!("{} {} {} {}", labels["type"], labels["service_name"], labels["dawdle_request"], sum / MS)
+    };
+    assert_eq!(
+        Vec::from_iter(series(&lab, "").iter().map(summary)),
+        ["cpu:nanoseconds:cpu:nanoseconds db SELECT 600", "off_cpu:nanoseconds:: db SELECT 900"]
+    );
+    assert_eq!(read(&lab, "").len(), 2);
+    assert_eq!(weight_of(&read(&lab, "--with label"), &[], &[("X_Request_ID", "7")]), 5 * MS);
+}
+
+#[test]
+fn no_label_of_a_program_makes_pyroscope_refuse_a_request() {
+    let Some(lab) = lab() else { return };
+    let (mut profile, long) = (MadeUp::new(&lab, "profile.dawdle", 1, 10), "é".repeat(2000));
+    let keys = ["", "9", "__name__", "a.b", "a_b", "a-b", "service.name", "host_name", "dawdle_doing", &long];
+    profile.labelled(&Vec::from_iter(keys.into_iter().zip(["0", "1", "2", "3", "4", "5", "6", "7", "8", &long])));
+    profile.samples("main", 1);
+    let keys = Vec::from_iter((10..40).map(|number| format!("key{number}")));
+    profile.labelled(&Vec::from_iter(keys.iter().map(|key| (key.as_str(), "x")))).samples("main", 2);
+    profile.finish();
+    let all = series(&lab, "");
+    let labels = |ms| &all.iter().find(|(_, sum)| *sum == ms * MS).unwrap().0;
+    assert!(('0'..='8').all(|value| labels(1).values().any(|each| *each == value.to_string())), "{all:?}");
+    assert!(labels(1)["service_name"] == "app" && labels(1).values().any(|value| value.ends_with("é…")), "{all:?}");
+    assert!(labels(2)["key19"] == "x" && labels(2)["dawdle_labels"].starts_with("key20=x,key21=x,"), "{all:?}");
 }

@@ -82,7 +82,7 @@ fn write(view: &mut View, filter: &Filter, format: Format, arguments: &Export, o
         Format::Firefox => dawdle_export::firefox(view, extras, out)?,
         Format::Perfetto => dawdle_export::perfetto(view, out)?,
         Format::Speedscope => dawdle_export::speedscope(view, extras, out)?,
-        Format::Otlp => dawdle_export::otlp(view, out)?,
+        Format::Otlp => dawdle_export::otlp(view, extras, out)?,
         Format::Html => dawdle_export::html(view, filter, out)?,
     }
     out.flush()

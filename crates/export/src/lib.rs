@@ -25,7 +25,7 @@ pub use firefox::firefox;
 pub use folded::folded;
 pub use html::{html, html_diff};
 pub use jsonl::jsonl;
-pub use otlp::{otlp, otlp_part};
+pub use otlp::{OTLP_BATCH_EVENTS, otlp, otlp_part};
 pub use path::Extra;
 pub use perfetto::perfetto;
 pub use pprof::pprof;

@@ -1,6 +1,6 @@
 //! A server's address, in which there is no place for a secret.
 
-use std::{fmt, net::IpAddr, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use ureq::http::Uri;
 
@@ -39,17 +39,16 @@ impl Endpoint {
         format!("{self}{}", if self.0.path() == "/" { default_path } else { self.0.path() })
     }
 
+    pub(crate) fn uri(&self) -> &Uri {
+        &self.0
+    }
+
     pub(crate) fn path(&self) -> &str {
         self.0.path()
     }
 
     pub(crate) fn is_encrypted(&self) -> bool {
         self.0.scheme_str() == Some("https")
-    }
-
-    pub(crate) fn is_loopback(&self) -> bool {
-        let host = self.0.host().unwrap_or_default().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
     }
 }
 
@@ -74,7 +73,7 @@ mod tests {
         ] {
             let endpoint: Endpoint = text.parse().unwrap();
             assert_eq!(endpoint.url("/usual"), url);
-            assert!(endpoint.is_loopback() && !endpoint.to_string().contains("hunter2"));
+            assert!(!endpoint.to_string().contains("hunter2"));
         }
     }
 

@@ -4,15 +4,14 @@ use std::{
     cell::Cell,
     io::{self, Read},
     path::Path,
-    sync::Arc,
     time::Duration,
 };
 
 use dawdle_export::text::printable;
 use ureq::{
     SendBody,
-    http::{HeaderName, Response},
-    tls::{PemItem, RootCerts, TlsConfig},
+    http::{Response, header},
+    tls::{PemItem, RootCerts},
 };
 
 use crate::{
@@ -24,14 +23,14 @@ use crate::{
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const BUFFER_BYTES: usize = 64 << 10;
 /// What OTLP advises.
-const MOST_REPLY_BYTES: u64 = 4 << 20;
+pub const MOST_REPLY_BYTES: u64 = 4 << 20;
 const MOST_QUOTED_BYTES: usize = 400;
 /// A smaller body fits in the sockets, so its reply is read whenever that comes.
 const LARGE_BODY_BYTES: u64 = 128 << 10;
 const TELLING_HANG_UPS: u32 = 3;
 
 pub struct Client {
-    agent: ureq::Agent,
+    http: dawdle_http::Client,
     secrets: Source,
     pub endpoint: Endpoint,
     /// How many large requests in a row the server has hung up on.
@@ -51,29 +50,22 @@ impl Client {
             Some(_) if !endpoint.is_encrypted() => {
                 return Err(Error(format!("a CA file is given, but {endpoint} is not encrypted. Write https://")));
             }
-            Some(path) => certificates(path)?,
-            None => RootCerts::WebPki,
+            path => path.map(certificates).transpose()?,
         };
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other takes minutes to build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots);
         let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| may_use_proxy(endpoint)))
-            .user_agent(concat!("dawdle/", env!("CARGO_PKG_VERSION")))
-            .max_redirects(0)
-            .http_status_as_error(false)
             .input_buffer_size(BUFFER_BYTES)
             .output_buffer_size(BUFFER_BYTES)
             .timeout_connect(Some(CONNECT_PATIENCE))
             .timeout_global(Some(patience));
-        Ok(Client { agent: config.build().into(), secrets, endpoint: endpoint.clone(), hang_ups: Cell::new(0) })
+        let http = dawdle_http::Client::new(endpoint.uri(), roots, config).map_err(|error| Error(error.to_string()))?;
+        Ok(Client { http, secrets, endpoint: endpoint.clone(), hang_ups: Cell::new(0) })
     }
 
     /// A reply of any status but a redirect's.
     pub fn post(&self, url: &str, content_type: &str, mut body: Body<'_>) -> Result<Reply> {
-        let (secrets, endpoint) = (self.secrets.read()?.with_path(self.endpoint.path()), &self.endpoint);
-        let mut request = self.agent.post(url).content_type(content_type).header("content-length", body.len);
+        let endpoint = &self.endpoint;
+        let secrets = self.secrets.read()?.with_path(endpoint.path()).with_proxy(self.http.proxy.as_ref());
+        let mut request = self.http.agent.post(url).content_type(content_type).header("content-length", body.len);
         if body.is_gzip {
             request = request.header("content-encoding", "gzip");
         }
@@ -86,7 +78,11 @@ impl Client {
         let has_hung_up =
             body.len > LARGE_BODY_BYTES && matches!(&response, Err(ureq::Error::Io(error)) if is_hang_up(error));
         self.hang_ups.set(if has_hung_up { self.hang_ups.get() + 1 } else { 0 });
-        let failed = |error| Error(format!("no reply from {endpoint}: {}", quote(&secrets, &describe(error))));
+        let failed = |error| {
+            let why = quote(&secrets, &self.http.describe(error));
+            let hint = if why.contains("UnknownIssuer") { ", or give it as the CA file" } else { "" };
+            Error(format!("no reply from {endpoint}: {why}{hint}"))
+        };
         let response = response.map_err(failed)?;
         if response.status().is_redirection() {
             return Err(Error(format!(
@@ -96,6 +92,12 @@ impl Client {
             )));
         }
         Ok(Reply { response, secrets })
+    }
+
+    /// Such as `http://db:8123 answers 403 Forbidden`. A proxy may have answered in the server's place.
+    pub fn answers(&self, reply: &Reply) -> String {
+        let way = self.http.proxy.as_ref().map(|proxy| format!(" through {proxy}")).unwrap_or_default();
+        format!("{} answers {}{way}", self.endpoint, reply.status())
     }
 
     /// A gateway may refuse a request for its size and hang up while it is being sent, so that its reply is never read.
@@ -109,8 +111,24 @@ impl Reply {
         self.response.status()
     }
 
-    pub fn header(&self, name: HeaderName) -> Option<&str> {
+    pub fn header(&self, name: impl header::AsHeaderName) -> Option<&str> {
         self.response.headers().get(name)?.to_str().ok()
+    }
+
+    /// Without its parameters, and in lower case. Empty if there is none.
+    pub fn content_type(&self) -> String {
+        self.header(header::CONTENT_TYPE)
+            .and_then(|all| all.split(';').next())
+            .unwrap_or("")
+            .trim()
+            .to_ascii_lowercase()
+    }
+
+    /// Whether a body that is cut gives an error. Otherwise it just ends when the connection does.
+    pub fn is_framed(&self) -> bool {
+        [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
+            .iter()
+            .any(|name| self.response.headers().contains_key(name))
     }
 
     pub fn is_of_clickhouse(&self) -> bool {
@@ -134,34 +152,12 @@ impl Reply {
     }
 }
 
-/// A proxy that is meant for HTTPS is not shown a login in the clear.
-fn may_use_proxy(endpoint: &Endpoint) -> bool {
-    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    let has_plain_proxy = ["ALL_PROXY", "all_proxy", "HTTP_PROXY", "http_proxy"].into_iter().any(is_set);
-    !endpoint.is_loopback() && (endpoint.is_encrypted() || has_plain_proxy)
-}
-
 /// Secrets go first: a cut could leave half of one.
 fn quote(secrets: &Secrets, text: &str) -> String {
     let text = secrets.hide_in(text);
     let text = text.trim();
     let end = text.floor_char_boundary(MOST_QUOTED_BYTES);
     format!("{}{}", printable(&text[..end]), if end < text.len() { "…" } else { "" })
-}
-
-fn describe(error: ureq::Error) -> String {
-    let text = match error {
-        ureq::Error::Io(error) => error.to_string(),
-        ureq::Error::BadUri(_) => "the URL cannot be used".into(),
-        ureq::Error::Protocol(_) => "what it sent is not HTTP. Check the port, and whether it wants https://".into(),
-        error => error.to_string(),
-    };
-    let hint = match &text {
-        text if text.contains("UnknownIssuer") => ". Give the certificate of its authority as the CA file",
-        text if text.contains("InvalidContentType") => ". It does not speak TLS: write http://, or another port",
-        _ => "",
-    };
-    text + hint
 }
 
 fn certificates(path: &Path) -> Result<RootCerts> {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use dawdle_analysis::View;
+use dawdle_export::OTLP_BATCH_EVENTS;
 use prost::Message;
 use ureq::http::header;
 
@@ -22,8 +23,6 @@ use crate::{
 const PATH: &str = "/v1development/profiles";
 const PROTOBUF: &str = "application/x-protobuf";
 const PATIENCE: Duration = Duration::from_secs(60);
-/// A request is made in memory.
-const MOST_EVENTS: usize = 8192;
 
 /// A receiver of OpenTelemetry profiles.
 pub struct Otlp {
@@ -79,15 +78,18 @@ impl Otlp {
 
     fn accepted(&self, mut reply: Reply) -> Outcome {
         let endpoint = &self.client.endpoint;
-        let bytes = match reply.bytes() {
-            Ok(bytes) => bytes,
-            Err(error) => return Outcome::Refused(format!("the reply of {endpoint} cannot be read: {error}")),
+        let (bytes, content_type) = (reply.bytes(), reply.content_type());
+        let response = match bytes {
+            // The receiver has it, and would count it twice.
+            Err(error) if is_protobuf(&content_type) => {
+                return Outcome::Refused(format!("the reply of {endpoint} cannot be read: {error}"));
+            }
+            Ok(bytes) if is_protobuf(&content_type) || content_type.is_empty() && bytes.is_empty() => {
+                Response::decode(&*bytes).ok()
+            }
+            _ => None,
         };
-        let Ok(response) = Response::decode(&*bytes) else {
-            return Outcome::Refused(format!(
-                "the reply of {endpoint} is not OTLP's. Check that the URL is a receiver's"
-            ));
-        };
+        let Some(response) = response else { return self.intercepted(&reply) };
         let PartialSuccess { rejected_profiles, error_message } = response.partial_success.unwrap_or_default();
         let words = reply.quote(&error_message);
         match rejected_profiles {
@@ -96,14 +98,21 @@ impl Otlp {
         }
     }
 
+    /// Something in front of the receiver has answered, so the protocol's rules against a retry do not apply.
+    fn intercepted(&self, reply: &Reply) -> Outcome {
+        let why = format!(
+            "{}, but not as an OTLP receiver does. Check the URL, and any proxy or login page on the way",
+            self.client.answers(reply)
+        );
+        Outcome::Retry { why, not_before: None, must_repack: false }
+    }
+
     fn failed(&mut self, part: &Part, mut reply: Reply) -> Outcome {
         let (status, bytes) = (reply.status(), reply.bytes().unwrap_or_default());
-        let status_message =
-            Status::decode(&*bytes).ok().filter(|_| reply.header(header::CONTENT_TYPE) == Some(PROTOBUF));
+        let status_message = Status::decode(&*bytes).ok().filter(|_| is_protobuf(&reply.content_type()));
         let words =
             reply.quote(&status_message.map_or_else(|| String::from_utf8_lossy(&bytes), |it| it.message.into()));
-        let why =
-            format!("{} answers {status}{}{words}", self.client.endpoint, if words.is_empty() { "" } else { ": " });
+        let why = format!("{}{}{words}", self.client.answers(&reply), if words.is_empty() { "" } else { ": " });
         match status.as_u16() {
             429 | 502 | 503 | 504 => {
                 let asked = reply.header(header::RETRY_AFTER);
@@ -114,6 +123,8 @@ impl Otlp {
                 self.usual_request_bytes = (part.bytes / 2).max(Otlp::LEAST_REQUEST_BYTES);
                 Outcome::Repack(format!("{why}. Requests now have at most {} bytes", self.usual_request_bytes))
             }
+            407 | 511 => self.intercepted(&reply),
+            400..500 if status != 413 && reply.content_type() == "text/html" => self.intercepted(&reply),
             401 | 403 => Outcome::Refused(format!("{why}. Check the headers")),
             404 => Outcome::Refused(format!("{why}. Check the URL's path, and that the receiver takes profiles")),
             _ => Outcome::Refused(why),
@@ -121,12 +132,16 @@ impl Otlp {
     }
 }
 
+fn is_protobuf(content_type: &str) -> bool {
+    [PROTOBUF, "application/protobuf"].contains(&content_type)
+}
+
 impl Backend for Otlp {
     const NAME: &'static str = "otlp";
     type Label = Part;
 
     fn pack(&mut self, view: &View, mut done: usize, parcels: &mut Parcels<Part>) -> io::Result<()> {
-        let (all, mut most, mut request) = (view.profile.events.len(), MOST_EVENTS, Vec::new());
+        let (all, mut most, mut request) = (view.profile.events.len(), OTLP_BATCH_EVENTS, Vec::new());
         while done < all {
             let events = most.min(all - done);
             request.clear();
@@ -136,7 +151,7 @@ impl Backend for Otlp {
                 continue;
             }
             if request.len() < self.usual_request_bytes / 4 {
-                most = (most * 2).min(MOST_EVENTS);
+                most = (most * 2).min(OTLP_BATCH_EVENTS);
             }
             done += events;
             parcels.add(Part { end: done, events, bytes: request.len() }, |out| out.write_all(&request))?;

@@ -8,6 +8,7 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use dawdle_http::Proxy;
 use percent_encoding::percent_decode_str;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, header};
 
@@ -96,6 +97,14 @@ impl Secrets {
     /// A token may be a part of a URL's path, which a server's 404 repeats.
     pub fn with_path(mut self, path: &str) -> Secrets {
         self.spellings.extend(path.split('/').filter(|part| part.len() >= SHORTEST_TOKEN).map(String::from));
+        self
+    }
+
+    /// A proxy's page may repeat the login that it was given.
+    pub fn with_proxy(mut self, proxy: Option<&Proxy>) -> Secrets {
+        if let Some(login) = proxy.and_then(|proxy| proxy.login.as_ref()) {
+            self.spellings.extend([login.password.clone(), login.header().replace("Basic ", "")]);
+        }
         self
     }
 

@@ -22,7 +22,7 @@ pub struct Backends {
     /// Send the headers in this file, each a line of `Name: value` [default: those in $OTEL_EXPORTER_OTLP_HEADERS]
     #[arg(long, value_name = "FILE", value_parser = parse_file, help_heading = BACKENDS_HEADING)]
     pub otlp_headers_file: Option<PathBuf>,
-    /// Trust the certificates in this PEM file for the receiver, in place of the public authorities
+    /// Trust the certificates in this PEM file for the receiver, in place of the system's authorities
     #[arg(long, value_name = "FILE", value_parser = parse_file, help_heading = BACKENDS_HEADING)]
     pub otlp_ca_file: Option<PathBuf>,
     /// Split profiles into requests of at most this size, before compression
@@ -52,7 +52,7 @@ pub struct ClickHouse {
     /// The file that has the password [default: the password is $DAWDLE_CLICKHOUSE_PASSWORD]
     #[arg(long, value_name = "FILE", value_parser = parse_file, help_heading = BACKENDS_HEADING)]
     pub clickhouse_password_file: Option<PathBuf>,
-    /// Trust the certificates in this PEM file for ClickHouse, in place of the public authorities
+    /// Trust the certificates in this PEM file for ClickHouse, in place of the system's authorities
     #[arg(long, value_name = "FILE", value_parser = parse_file, help_heading = BACKENDS_HEADING)]
     pub clickhouse_ca_file: Option<PathBuf>,
 }

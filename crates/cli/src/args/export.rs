@@ -53,7 +53,7 @@ pub struct Export {
     /// Where to write it; compressed if it ends in .gz [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// Add these to the stacks as frames, in folded, pprof, firefox and speedscope
+    /// Add these to the stacks as frames, in folded, pprof, firefox and speedscope; or as attributes, in otlp
     #[arg(long, value_name = "WHAT", ignore_case = true, value_delimiter = ',', value_parser = one_of(&[
         ("process", Extra::Process), ("thread", Extra::Thread), ("request", Extra::Request),
         ("activity", Extra::Activity), ("label", Extra::Label), ("waker", Extra::Waker),
@@ -71,7 +71,8 @@ impl Export {
             let choices = Vec::from_iter(choices).join(", ");
             format!("the name {name} does not tell the format. Give --format, or an extension: {choices}")
         })?;
-        let has_room = matches!(format, Format::Folded | Format::Pprof | Format::Firefox | Format::Speedscope);
+        let has_room =
+            matches!(format, Format::Folded | Format::Pprof | Format::Firefox | Format::Speedscope | Format::Otlp);
         ensure!(self.with.is_empty() || has_room, "{} has all that --with would add. Leave it out", format.word());
         Ok(format)
     }

@@ -1,5 +1,8 @@
 //! OpenTelemetry profiles: the body of an OTLP/HTTP request, which is also a `ProfilesData` file.
+//!
+//! Of the shapes that the protocol allows, this is the one that Pyroscope takes: a sample is one sum, with no times.
 
+mod attributes;
 mod dictionary;
 mod process;
 mod proto;
@@ -8,6 +11,7 @@ use std::{
     collections::BTreeMap,
     io::{self, Write},
     ops::Range,
+    rc::Rc,
 };
 
 use dawdle_analysis::{Doing, View};
@@ -20,21 +24,23 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     about::{VERSION, caveats, losses, signed, unix_ns, window},
-    path::Path,
+    path::{Extra, Path},
     tags::{Circumstances, Tagger, Value},
     text::printable,
-    tracks::span,
 };
 
-/// A message comes after its length, so it must be whole in memory. A longer recording has several for a process.
-const EVENTS_IN_A_BATCH: usize = 50_000;
+/// A longer recording has several profiles in a row. A wait may make two samples, and Pyroscope takes 16,000 in a profile.
+pub const OTLP_BATCH_EVENTS: usize = 8000;
+const CPU: &str = "cpu";
 
 /// An `ExportProfilesServiceRequest`, to be posted as `application/x-protobuf` to `/v1development/profiles`.
-pub fn otlp(view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = Writer::new(view);
+///
+/// `extras` add the attributes that have many values, such as ids.
+pub fn otlp(view: &View, extras: &[Extra], out: &mut dyn Write) -> io::Result<()> {
+    let mut writer = Writer::new(view, extras);
     for (unit, events) in view.profile.all_events() {
-        for from in (0..events.len()).step_by(EVENTS_IN_A_BATCH) {
-            writer.write(events, from..events.len().min(from + EVENTS_IN_A_BATCH), unit, out)?;
+        for from in (0..events.len()).step_by(OTLP_BATCH_EVENTS) {
+            writer.write(events, from..events.len().min(from + OTLP_BATCH_EVENTS), unit, out)?;
         }
     }
     writer.dictionary.finish(out)
@@ -42,20 +48,31 @@ pub fn otlp(view: &View, out: &mut dyn Write) -> io::Result<()> {
 
 /// A request of its own for some of the [events](View::events), by their places in time order. It is made in memory.
 pub fn otlp_part(view: &View, events: Range<usize>, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = Writer::new(view);
+    let mut writer = Writer::new(view, &[]);
     writer.write(&view.profile.events, events, view.profile.unit.as_deref(), out)?;
     writer.dictionary.finish(out)
 }
 
+/// What makes events one sample.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Identity {
+    stack: u32,
+    attributes: Rc<[u32]>,
+    link: u32,
+}
+
+type Sums = BTreeMap<Identity, u64>;
+
 struct Writer<'a> {
     view: &'a View,
+    extras: &'a [Extra],
     dictionary: Dictionary<'a>,
     tagger: Tagger<'a>,
 }
 
 impl<'a> Writer<'a> {
-    fn new(view: &'a View) -> Self {
-        Writer { view, dictionary: Dictionary::new(view), tagger: Tagger::new(view) }
+    fn new(view: &'a View, extras: &'a [Extra]) -> Self {
+        Writer { view, extras, dictionary: Dictionary::new(view), tagger: Tagger::new(view) }
     }
 
     /// One batch's time ends where the next one's begins.
@@ -76,36 +93,31 @@ impl<'a> Writer<'a> {
     }
 
     fn batch(&mut self, events: impl Iterator<Item = Event>, unit: Option<&str>, during: Range<u64>) -> Request {
-        let view = self.view;
-        // For each process, its samples on a CPU and off it.
-        let mut processes = BTreeMap::<Process<'a>, [Vec<Sample>; 2]>::new();
-        let mut places = FxHashMap::default();
+        let (view, has_pid) = (self.view, self.extras.contains(&Extra::Process));
+        // For each process, its sums on a CPU and off it.
+        let mut processes = BTreeMap::<Process<'a>, [Sums; 2]>::new();
+        let mut identities = FxHashMap::default();
         for event in events {
-            let (event, both) = (&event, processes.entry(Process::of(view, &event)).or_default());
-            let samples = &mut both[usize::from(event.wait().is_some())];
+            let (event, both) = (&event, processes.entry(Process::of(view, &event, has_pid)).or_default());
+            let sums = &mut both[usize::from(event.wait().is_some())];
             for (doing, weight) in view.parts(event) {
                 let (path, circumstances) = (Path::new(view, event, doing, &[]), Circumstances::of(view, event, doing));
-                let place = *places.entry((event.thread, path, circumstances)).or_insert_with(|| {
-                    samples.push(self.sample(event.thread, path, &circumstances));
-                    samples.len() - 1
-                });
-                // A time must lie within its profile's, and a wait may end in a later batch.
-                let time_ns = span(event, doing).start.min(during.end.saturating_sub(1));
-                samples[place].values.push(signed(weight));
-                samples[place].timestamps_unix_nano.push(unix_ns(view, time_ns));
+                let identity = identities.entry((event.thread, path, circumstances));
+                let identity = identity.or_insert_with(|| self.identity(event.thread, path, &circumstances));
+                let sum = sums.entry(identity.clone()).or_default();
+                *sum = sum.saturating_add(weight);
             }
         }
-        let resource = |(process, both): (Process<'_>, [Vec<Sample>; 2])| {
-            let kinds = ["cpu", "off_cpu"].into_iter().zip(both).filter(|(_, samples)| !samples.is_empty());
-            let profiles = kinds.map(|(kind, samples)| self.profile(kind, unit, samples, &during)).collect();
+        let resource = |(process, both): (Process<'_>, [Sums; 2])| {
+            let kinds = [CPU, "off_cpu"].into_iter().zip(both).filter(|(_, sums)| !sums.is_empty());
+            let profiles = kinds.map(|(kind, sums)| self.profile(kind, unit, sums, &during)).collect();
             let scope_profiles = vec![ScopeProfiles { scope: Some(scope(view)), profiles }];
             ResourceProfiles { resource: Some(process.resource(view)), scope_profiles }
         };
         Request { resource_profiles: processes.into_iter().map(resource).collect() }
     }
 
-    /// As yet without values.
-    fn sample(&mut self, thread: ThreadId, path: Path<'a>, circumstances: &Circumstances<'a>) -> Sample {
+    fn identity(&mut self, thread: ThreadId, path: Path<'a>, circumstances: &Circumstances<'a>) -> Identity {
         let (view, dictionary) = (self.view, &mut self.dictionary);
         let thread = view.profile.thread(thread);
         let doing = match path.doing {
@@ -115,11 +127,14 @@ impl<'a> Writer<'a> {
             Doing::Idle => "idle",
         };
         let mut attributes = vec![
-            dictionary.attribute("thread.id", i64::from(thread.tid)),
             dictionary.attribute("thread.name", &*printable(view.profile.string(thread.name))),
             dictionary.attribute("dawdle.doing", doing),
         ];
-        for (key, value) in self.tagger.tags(circumstances) {
+        if self.extras.contains(&Extra::Thread) {
+            attributes.push(dictionary.attribute("thread.id", i64::from(thread.tid)));
+        }
+        let tags = self.tagger.tags(circumstances).into_iter();
+        for (key, value) in tags.filter(|(key, _)| attributes::has_tag(key, self.extras)) {
             let key = ["dawdle.", key].concat();
             attributes.push(match value {
                 Value::Tid(tid) => dictionary.attribute(&key, i64::from(tid)),
@@ -127,37 +142,46 @@ impl<'a> Writer<'a> {
                 _ => dictionary.attribute(&key, &*value.text()),
             });
         }
-        // Keys must be unique, whatever the program did.
-        let labels = BTreeMap::from_iter(circumstances.work.labels(view).map(|(key, value)| {
-            let is_taken = key.is_empty() || key.starts_with("dawdle.") || key == "thread.id" || key == "thread.name";
-            (if is_taken { format!("label.{key}").into() } else { key }, value)
-        }));
+        let labels = attributes::of_labels(circumstances.work.labels(view), self.extras);
         attributes.extend(labels.iter().map(|(key, value)| dictionary.attribute(key, &**value)));
         let link = dictionary.link(circumstances.work.activity);
-        Sample { stack: dictionary.stack(path), attributes, link, ..Sample::default() }
+        Identity { stack: dictionary.stack(path), attributes: attributes.into(), link }
     }
 
-    fn profile(&mut self, kind: &str, unit: Option<&str>, samples: Vec<Sample>, during: &Range<u64>) -> Profile {
-        let (name, measure) = unit.map_or((kind.into(), "nanoseconds"), |event| (printable(event), "count"));
+    fn profile(&mut self, kind: &str, unit: Option<&str>, sums: Sums, during: &Range<u64>) -> Profile {
+        // Pyroscope joins the name to others with `:`, and refuses a `-`.
+        let (name, measure) = unit.map_or((kind.into(), "nanoseconds"), |event| (attributes::word(event), "count"));
         let sample_type = ValueType { name: self.dictionary.string(&name), unit: self.dictionary.string(measure) };
+        let sample = |(Identity { stack, attributes, link }, sum): (Identity, u64)| Sample {
+            stack,
+            attributes: attributes.to_vec(),
+            link,
+            values: vec![signed(sum)],
+        };
+        let is_periodic = kind == CPU && unit.is_none();
         Profile {
-            sample_type: Some(sample_type.clone()),
-            samples,
+            period_type: is_periodic.then(|| sample_type.clone()),
+            period: if is_periodic { signed(self.view.profile.info.period_ns) } else { 0 },
+            sample_type: Some(sample_type),
+            samples: sums.into_iter().map(sample).collect(),
             time_unix_nano: unix_ns(self.view, during.start),
             duration_nano: during.end.saturating_sub(during.start),
-            period_type: Some(sample_type),
-            period: if unit.is_none() { signed(self.view.profile.info.period_ns) } else { 0 },
+            attributes: self.caveats(),
         }
+    }
+
+    /// They are the whole recording's. On the scope, each new wording would start a series.
+    fn caveats(&mut self) -> Vec<u32> {
+        let (profile, dictionary) = (&self.view.profile, &mut self.dictionary);
+        let lost = losses(profile).map(|(cause, count)| (format!("dawdle.lost.{}", printable(cause)), signed(count)));
+        let mut attributes = Vec::from_iter(lost.map(|(key, count)| dictionary.attribute(&key, count)));
+        let others = caveats(profile).into_iter().filter(|(key, _)| *key != "lost");
+        attributes.extend(others.map(|(key, text)| dictionary.attribute(&format!("dawdle.{key}"), text.as_str())));
+        attributes
     }
 }
 
-/// Losses are the whole recording's, so they go with the recorder and not with a process.
 fn scope(view: &View) -> Scope {
-    let profile = &view.profile;
-    let mut attributes = vec![KeyValue::new("dawdle.engine", &*printable(&profile.info.engine))];
-    let lost = losses(profile).map(|(cause, count)| (format!("dawdle.lost.{}", printable(cause)), signed(count)));
-    attributes.extend(lost.map(|(key, count)| KeyValue::new(key, count)));
-    let others = caveats(profile).into_iter().filter(|(key, _)| *key != "lost");
-    attributes.extend(others.map(|(key, text)| KeyValue::new(format!("dawdle.{key}"), text.as_str())));
+    let attributes = vec![KeyValue::new("dawdle.engine", &*printable(&view.profile.info.engine))];
     Scope { name: "dawdle".into(), version: VERSION.into(), attributes }
 }

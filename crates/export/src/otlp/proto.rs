@@ -39,6 +39,7 @@ crate::message::messages! {
         [uint64, tag = "4"] duration_nano: u64,
         [message, optional, tag = "5"] period_type: Option<ValueType>,
         [int64, tag = "6"] period: i64,
+        [uint32, repeated, tag = "11"] attributes: Vec<u32>,
     }
     ValueType {
         [uint32, tag = "1"] name: u32,
@@ -49,7 +50,6 @@ crate::message::messages! {
         [uint32, repeated, tag = "2"] attributes: Vec<u32>,
         [uint32, tag = "3"] link: u32,
         [int64, repeated, tag = "4"] values: Vec<i64>,
-        [fixed64, repeated, tag = "5"] timestamps_unix_nano: Vec<u64>,
     }
     Dictionary {
         [message, repeated, tag = "1"] mappings: Vec<Mapping>,
@@ -97,7 +97,7 @@ pub const DICTIONARY_KEY: u8 = 2 << 3 | 2;
 
 impl From<&str> for AnyValue {
     fn from(text: &str) -> Self {
-        AnyValue { string: Some(text.into()), int: None }
+        AnyValue { string: Some(super::attributes::value(text).into()), int: None }
     }
 }
 

@@ -49,10 +49,10 @@ impl Backend for ClickHouse {
     fn post(&mut self, table: &&'static Table, body: Body<'_>) -> Outcome {
         let query = table.insert(&self.database);
         let parameters = format!("&{TO_THE_SHARDS}&query={}", utf8_percent_encode(&query, NON_ALPHANUMERIC));
-        match self.request(&parameters, body) {
-            Ok(mut reply) => {
-                // The connection is kept only if its reply was read.
-                _ = reply.bytes();
+        // To an insert that succeeds, ClickHouse has nothing to say.
+        let is_silent = |said: Vec<u8>| if said.trim_ascii().is_empty() { Ok(()) } else { Err(self.not_clickhouse()) };
+        match self.execute(&parameters, body).and_then(is_silent) {
+            Ok(()) => {
                 if table.name == PROFILES.name {
                     self.known.confirm();
                 }

@@ -1,5 +1,6 @@
 //! ClickHouse, over its HTTP interface. The SQL keeps to what both release 18.16 and today's understand.
 
+mod exception;
 mod fetch;
 mod insert;
 mod owners;
@@ -8,8 +9,9 @@ mod schema;
 mod stacks;
 mod wire;
 
-use std::{path::Path, time::Duration};
+use std::{io, path::Path, time::Duration};
 
+use exception::{Exception, Tailed};
 pub use fetch::{Fetched, Selection};
 pub use schema::schema;
 pub use wire::Identifier;
@@ -23,7 +25,7 @@ use crate::{
 
 /// A fleet's sums take a while.
 const PATIENCE: Duration = Duration::from_secs(300);
-/// An error then sets the status, and does not come in the midst of the rows.
+/// An error then mostly sets the status, and does not come in the midst of the rows.
 const WHOLE_REPLY: &str = "wait_end_of_query=1";
 
 /// A database with [dawdle's tables](schema).
@@ -67,29 +69,59 @@ impl ClickHouse {
     /// Creates what is missing of the [`schema`] on this one server.
     pub fn create_tables(&self, cluster: Option<&Identifier>) -> Result<()> {
         for statement in schema(&self.database, cluster) {
-            self.request("", statement.as_str().into())?;
+            // A replicated database answers with a row for each of its servers.
+            self.execute("", statement.as_str().into())?;
         }
         Ok(())
     }
 
-    /// Each of `parameters` begins with `&`.
-    fn request(&self, parameters: &str, body: Body<'_>) -> std::result::Result<Reply, Failure> {
-        let endpoint = &self.client.endpoint;
-        let failure = |why| Failure { why, lacks_tables: false, is_too_large: self.client.keeps_hanging_up() };
-        let url = format!("{}?{WHOLE_REPLY}{parameters}", endpoint.url("/"));
-        let mut reply = self.client.post(&url, "application/octet-stream", body).map_err(|error| failure(error.0))?;
-        // Any web server may say 200, and data that it swallowed would be lost. Only ClickHouse names itself so.
-        if reply.status().is_success() {
-            return match reply.is_of_clickhouse() {
-                true => Ok(reply),
-                false => Err(failure(format!(
-                    "{endpoint} does not answer as ClickHouse does. Check the URL, and that a proxy passes the \
-                     X-ClickHouse headers on"
-                ))),
-            };
+    /// Succeeds if the whole reply has come without an exception, and gives the end of it.
+    fn execute(&self, parameters: &str, body: Body<'_>) -> std::result::Result<Vec<u8>, Failure> {
+        let mut reply = self.request(parameters, body)?;
+        let (read, tail) = Tailed::new(reply.reader()).finish();
+        if Exception::at_end_of(&tail).is_some() {
+            return Err(self.refusal(&reply, &tail));
         }
-        let text = String::from_utf8_lossy(&reply.bytes().unwrap_or_default()).into_owned();
-        let code = text.strip_prefix("Code: ").and_then(|rest| rest.split([',', '.']).next()?.parse::<u32>().ok());
+        read.map(|()| tail).map_err(|error| self.unreadable(&error))
+    }
+
+    /// Each of `parameters` begins with `&`. The reply's body may yet end in an exception.
+    fn request(&self, parameters: &str, body: Body<'_>) -> std::result::Result<Reply, Failure> {
+        let url = format!("{}?{WHOLE_REPLY}{parameters}", self.client.endpoint.url("/"));
+        let mut reply =
+            self.client.post(&url, "application/octet-stream", body).map_err(|error| self.failure(error.0))?;
+        if !reply.status().is_success() || exception_code(&reply).is_some() {
+            let (_, tail) = Tailed::new(reply.reader()).finish();
+            return Err(self.refusal(&reply, &tail));
+        }
+        // Any web server may say 200, and data that it swallowed would be lost. Only ClickHouse names itself so.
+        if reply.is_of_clickhouse() { Ok(reply) } else { Err(self.not_clickhouse()) }
+    }
+
+    fn failure(&self, why: String) -> Failure {
+        Failure { why, lacks_tables: false, is_too_large: self.client.keeps_hanging_up() }
+    }
+
+    fn not_clickhouse(&self) -> Failure {
+        self.failure(format!(
+            "{} does not answer as ClickHouse does. Check the URL, and that a proxy passes the X-ClickHouse headers on",
+            self.client.endpoint
+        ))
+    }
+
+    fn unreadable(&self, error: &io::Error) -> Failure {
+        self.failure(format!("the answer of {} cannot be read: {error}", self.client.endpoint))
+    }
+
+    /// For a reply with an exception, or with an error's status. `tail` is the end of its body.
+    fn refusal(&self, reply: &Reply, tail: &[u8]) -> Failure {
+        let exception = Exception::at_end_of(tail);
+        let code = exception_code(reply).or(exception.as_ref().map(|exception| exception.code));
+        let text = match (exception, code) {
+            (Some(exception), _) => exception.text,
+            (None, Some(code)) => format!("Code: {code}"),
+            (None, None) => String::from_utf8_lossy(tail).into_owned(),
+        };
         let hint = match code {
             Some(60 | 81) => "Create the tables with `dawdle schema --apply`, or name the database that has them",
             Some(192..=195 | 516) => "Check the user, and the password in its file or in DAWDLE_CLICKHOUSE_PASSWORD",
@@ -98,14 +130,18 @@ impl ClickHouse {
             _ if text.contains("clickhouse-client") => "Give its HTTP port, which is mostly 8123 or 8443",
             _ => "",
         };
-        let words = text.split(", e.what()").next().unwrap_or_default().replace("e.displayText() = ", "");
-        let parts = [format!("{endpoint} answers {}", reply.status()), reply.quote(&words)];
+        let turn = if reply.status().is_success() { ", and then fails" } else { "" };
+        let parts = [self.client.answers(reply) + turn, reply.quote(&text)];
         let said = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(": ");
         let why = if hint.is_empty() { said } else { format!("{}. {hint}", said.trim_end_matches('.')) };
-        Err(Failure {
+        Failure {
             why,
             lacks_tables: matches!(code, Some(60 | 81)),
             is_too_large: reply.status() == 413 || code == Some(241),
-        })
+        }
     }
+}
+
+fn exception_code(reply: &Reply) -> Option<u32> {
+    reply.header("x-clickhouse-exception-code")?.trim().parse().ok().filter(|&code| code != 0)
 }

@@ -16,6 +16,7 @@ use sums::Sums;
 
 use super::{
     ClickHouse,
+    exception::{Exception, Tailed},
     schema::Table,
     wire::{Take, literals},
 };
@@ -67,23 +68,50 @@ impl ClickHouse {
         format!("{}.{}", self.database, table.name)
     }
 
-    /// `row` reads one row.
-    fn select(&self, query: &str, mut row: impl FnMut(&mut Take<'_>) -> io::Result<()>) -> Result<()> {
+    /// `row` reads one row. After an error, what it has made of the rows is worthless.
+    fn select(&self, query: &str, row: impl FnMut(&mut Take<'_>) -> io::Result<()>) -> Result<()> {
+        let (rows, is_framed) = self.read_rows(query, row)?;
+        if is_framed {
+            return Ok(());
+        }
+        // A gateway that speaks HTTP/1.0 ends an answer by hanging up, and a cut between two rows would look the same.
+        let mut counted = None;
+        self.read_rows(&format!("SELECT count() FROM ({query})"), |row| row.u64().map(|all| counted = Some(all)))?;
+        match counted == Some(rows) {
+            true => Ok(()),
+            false => {
+                Err(Error(format!("the answer of {} was cut, or its rows changed. Try again", self.client.endpoint)))
+            }
+        }
+    }
+
+    /// Gives how many there were, and whether HTTP would have shown a cut.
+    fn read_rows(&self, query: &str, mut row: impl FnMut(&mut Take<'_>) -> io::Result<()>) -> Result<(u64, bool)> {
         let mut reply = self.request("", format!("{query} FORMAT RowBinary").as_str().into())?;
-        let mut rows = BufReader::with_capacity(1 << 16, reply.reader());
+        let (mut body, mut rows) = (BufReader::with_capacity(1 << 16, Tailed::new(reply.reader())), 0);
         let mut read = |take: &mut Take<'_>| {
             while !take.is_at_end()? {
                 row(take)?;
+                rows += 1;
             }
             io::Result::Ok(())
         };
-        read(&mut Take(&mut rows)).map_err(|error| match error.kind() {
-            io::ErrorKind::QuotaExceeded => Error(format!("{error}. Ask for a shorter time, or for fewer services")),
-            _ => Error(format!(
-                "the answer of {} cannot be read: {error}. Try again, and compare its tables with `dawdle schema`",
-                self.client.endpoint
-            )),
-        })
+        let read = read(&mut Take(&mut body));
+        let (_, tail) = body.into_inner().finish();
+        // An exception's text may pass for rows. A program's text may look like one, but the rows that are
+        // fetched end in numbers or in dawdle's own words.
+        let has_exception = (read.is_err() || tail.ends_with(b"\n")) && Exception::at_end_of(&tail).is_some();
+        match read {
+            Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => {
+                Err(Error(format!("{error}. Ask for a shorter time, or for fewer services")))
+            }
+            _ if has_exception => Err(self.refusal(&reply, &tail).into()),
+            Err(error) => Err(Error(format!(
+                "{}. Try again, and compare its tables with `dawdle schema`",
+                self.unreadable(&error).why
+            ))),
+            Ok(()) => Ok((rows, reply.is_framed())),
+        }
     }
 }
 
