@@ -18,6 +18,7 @@ data:
     # The pod's own address, for Prometheus and the kubelet's probe.
     metrics = "0.0.0.0:9478"
     # slower_than = "250ms"
+    # preset = ["postgres"]
 
     [labels]
     # cluster = "production"
@@ -82,11 +83,14 @@ spec:
               type: spc_t
             capabilities:
               drop: [ALL]
-              # Add SYS_ADMIN for nodes whose kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu.
-              add: [BPF, PERFMON, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, IPC_LOCK, SYS_NICE]
+              # SYS_ADMIN is for nodes whose kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu, and for probes
+              # on nodes that have not mounted tracefs. On others the agent gives it up as it starts.
+              add: [BPF, PERFMON, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, IPC_LOCK, SYS_NICE, SYS_ADMIN]
           volumeMounts:
             - {name: config, mountPath: /etc/dawdle, readOnly: true}
             - {name: profiles, mountPath: /var/lib/dawdle}
+            # Probes are defined here.
+            - {name: tracefs, mountPath: /sys/kernel/tracing}
             # Only the names in these are read, for the pod and container labels.
             - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
@@ -95,6 +99,8 @@ spec:
           configMap: {name: dawdle-agent}
         - name: profiles
           hostPath: {path: /var/lib/dawdle, type: DirectoryOrCreate}
+        - name: tracefs
+          hostPath: {path: /sys/kernel/tracing}
         - name: pod-logs
           hostPath: {path: /var/log/pods}
         - name: container-logs

@@ -40,9 +40,16 @@ fn a_mistake_is_told_with_its_line_and_its_fix() {
         ("zebra = 5", 2, "The keys are all, cgroup,"),
         ("\nmax_size = 500", 3, "such as 500MB"),
         ("max_age = '1 fortnight'", 2, "it is not a time"),
+        ("max_age = 30", 2, "as in 30d"),
+        ("max_age = '3M'", 2, "3min or 92d"),
+        ("[max]\nage = 0.5", 3, "as in 0.5d"),
+        ("max_size = '1.000 MB'", 2, "decimals or thousands"),
+        ("[spool]\nmax_size = '2.500MB'", 3, "decimals or thousands"),
         ("slower_than = 250", 2, "as in 250ms or 250s"),
         ("slower_than = 250ms", 2, "key = \"text\""),
         ("frequency =\u{a0}5", 2, "U+00A0"),
+        ("```", 2, "Markdown"),
+        ("frequency = 5\rmax_age = '1d'", 2, "CR alone"),
         ("frequency = 0", 2, "from 1 to 10000"),
         ("frequency = [1]", 2, "takes one value"),
         ("frequency = 5\nfrequency = 6", 3, "each key comes once"),
@@ -66,9 +73,12 @@ fn a_mistake_is_told_with_its_line_and_its_fix() {
         }
     }
     for (text, fix) in
-        [(&b""[..], "say what to record"), (b"\xff\xfea\0", "UTF-8"), (b"cgroup = '/tmp'", "not a cgroup v2")]
+        [(&b""[..], "agent.toml has no settings"), (b"\xff\xfea\0", "UTF-8"), (b"cgroup = '/tmp'", "not a cgroup v2")]
     {
         assert!(check(&lab, text, "").stderr.contains(fix), "{fix}");
+    }
+    for age in ["30", "3M", "3m"] {
+        assert_eq!(lab.attempt(&format!("dawdle agent --check -a --max-age {age}")).status, Some(2), "{age}");
     }
     assert!(lab.attempt("dawdle agent -c /dev/zero").stderr.contains("over 1 MiB"));
 }

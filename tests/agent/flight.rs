@@ -36,15 +36,16 @@ fn a_stall_is_saved_once_and_explained() {
     agent.signal(Signal::USR1);
     host.await_files(FLIGHTS, 2);
     agent.signal(Signal::USR1);
-    eventually("the second signal is refused", || host.log().contains("nothing is saved for SIGUSR1"));
+    eventually("the second signal is put off", || host.log().contains("nothing is saved for SIGUSR1"));
     assert_eq!(
         ["slow", "signal"].map(|cause| host.metric(&format!("flights_saved_total{{cause=\"{cause}\"}}"))),
         [1.0; 2]
     );
     agent.interrupt();
 
-    // No moment counts twice: not beside the profiles, nor where two flights overlap.
-    assert_eq!(host.files(FLIGHTS).len(), 2);
+    // No moment counts twice: not beside the profiles, nor where two flights overlap. The third is for the signal that
+    // was put off.
+    assert_eq!(host.files(FLIGHTS).len(), 3);
     for folder in ["out", FLIGHTS] {
         let length_ns = host.lab.json(&format!("dawdle stats {folder} --json"))["duration_ns"].as_u64().unwrap();
         let main = host.events(&format!("{folder} --thread {}", service.pid()));
@@ -65,6 +66,19 @@ fn a_request_that_is_stuck_is_saved_and_again_at_its_end() {
     assert!(stuck["outcome"] == "open" && stuck["parts"][0]["stack"].to_string().contains("show_cart"), "{stuck}");
     service.signal(Signal::USR2);
     assert_blames_the_index(&slowest(&host, &host.await_files(FLIGHTS, 2)[1], "cart"));
+}
+
+#[test]
+fn a_hang_in_the_pause_after_a_blip_is_saved() {
+    let Some(host) = Host::new() else { return };
+    let service = host.start("./stalling");
+    let _agent = host.agent("--slower-than 200ms --flight-window 4s --flight-pause 1h --flight-ignore reindex");
+    host.await_requests();
+    service.signal(Signal::USR1);
+    host.await_files(FLIGHTS, 1);
+    service.signal(Signal::USR2);
+    let stuck = slowest(&host, &host.await_files(FLIGHTS, 2)[1], "cart");
+    assert!(stuck["outcome"] == "open" && stuck["parts"][0]["stack"].to_string().contains("show_cart"), "{stuck}");
 }
 
 #[test]

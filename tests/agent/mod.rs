@@ -5,6 +5,7 @@ mod config;
 mod files;
 mod flight;
 mod health;
+pub mod packaging;
 
 use std::{
     fs,

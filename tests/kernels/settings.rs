@@ -19,6 +19,17 @@ fn capabilities_that_are_not_enough_at_debians_level_are_told_the_fix() {
 
 #[test]
 #[ignore = "only for `cargo xtask vm`"]
+fn the_units_capabilities_are_enough_at_debians_level() {
+    assert!(crate::guest::exchange().is_some(), "this sets a sysctl, and so runs only in `cargo xtask vm`");
+    let (lab, usual) = (Lab::new(&["gcc", "setpriv", "unshare"]).unwrap(), fs::read(LEVEL).unwrap());
+    fs::write(LEVEL, "3").unwrap();
+    let has_kept_it = std::panic::catch_unwind(|| crate::agent::packaging::run_as_the_unit(&lab));
+    fs::write(LEVEL, usual).unwrap();
+    assert!(has_kept_it.unwrap());
+}
+
+#[test]
+#[ignore = "only for `cargo xtask vm`"]
 fn a_cgroup_without_the_perf_controller_is_told_the_fix() {
     assert!(crate::guest::exchange().is_some(), "this moves a controller, and so runs only in `cargo xtask vm`");
     let (lab, cgroup) = (Lab::new(&[]).unwrap(), Cgroup::new("inner").unwrap());

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
+const NO_TIME: &str = "it is not a time; write seconds (10, 1.5), or add ns, us, ms, s, m, h or d";
+const THOUSANDS: &str = "a dot before three digits may mean decimals or thousands; write 1.5 or 1500, not 1.500";
 
 /// A number of seconds, or numbers with units, as in `1m30s`.
 pub fn parse_time(text: &str) -> Result<Duration, String> {
@@ -18,7 +20,7 @@ pub fn parse_time(text: &str) -> Result<Duration, String> {
         let scale = if unit.is_empty() { last_scale.is_infinite().then_some(1.0) } else { seconds_in(unit) };
         let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
         let Some((number, scale)) = number.zip(scale.filter(|&scale| scale < last_scale)) else {
-            return Err("it is not a time; write seconds (10, 1.5), or add ns, us, ms, s, m, h or d".into());
+            return Err(NO_TIME.into());
         };
         (rest, seconds, last_scale) = (after, seconds + number * scale, scale);
         match rest {
@@ -27,6 +29,33 @@ pub fn parse_time(text: &str) -> Result<Duration, String> {
             _ => {}
         }
     }
+}
+
+/// How long files are kept. A wrong guess at the unit would delete them, so none is made.
+pub fn parse_retention(text: &str) -> Result<Duration, String> {
+    let text = text.trim().to_lowercase();
+    let (number, after) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let (number, unit) = (number.trim(), after.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default());
+    if let Ok(amount) = number.parse::<f64>() {
+        let days = |each: f64| (amount * each).ceil();
+        match unit {
+            _ if may_group_thousands(number) => return Err(THOUSANDS.into()),
+            "" => return Err(format!("give it a unit, as in {number}d, {number}h or {number}s")),
+            "m" => return Err(format!("m may mean minutes or months; write {number}min or {}d", days(30.5))),
+            "mo" | "month" | "months" => return Err(format!("write it in days, as in {}d", days(30.5))),
+            "y" | "year" | "years" => return Err(format!("write it in days, as in {}d", days(365.0))),
+            _ => {}
+        }
+    }
+    parse_time(&text)
+        .map_err(|why| if why == NO_TIME { "it is not a time; write 30d, 12h or 90min".into() } else { why })
+}
+
+/// In much of the world, `1.500` is fifteen hundred.
+fn may_group_thousands(number: &str) -> bool {
+    number.split_once('.').is_some_and(|(whole, rest)| {
+        whole.parse::<u16>().is_ok_and(|whole| (1..1000).contains(&whole)) && rest.len() == 3
+    })
 }
 
 fn seconds_in(unit: &str) -> Option<f64> {
@@ -38,6 +67,7 @@ fn seconds_in(unit: &str) -> Option<f64> {
         "m" | "min" | "minute" => 60.0,
         "h" | "hr" | "hour" => 3600.0,
         "d" | "day" => 86_400.0,
+        "w" | "week" => 7.0 * 86_400.0,
         _ => return None,
     })
 }
@@ -46,6 +76,9 @@ fn seconds_in(unit: &str) -> Option<f64> {
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let text = text.trim().to_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    if may_group_thousands(number.trim()) {
+        return Err(THOUSANDS.into());
+    }
     let prefix = unit.strip_suffix('b').unwrap_or(unit);
     let (prefix, base) = prefix.strip_suffix('i').map_or((prefix, 1000f64), |prefix| (prefix, 1024.0));
     let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix).filter(|_| !unit.is_empty());
@@ -143,13 +176,37 @@ mod tests {
     }
 
     #[test]
+    fn a_retention_is_never_guessed() {
+        for (text, minutes) in [("30d", 43_200), ("2 Weeks", 20_160), ("3min", 3), ("1h30m", 90), ("0.125d", 180)] {
+            assert_eq!(parse_retention(text), Ok(Duration::from_secs(60 * minutes)), "{text}");
+        }
+        for (text, fix) in [
+            ("30", "30d"),
+            (" 1.5 ", "1.5d"),
+            ("3M", "3min or 92d"),
+            ("3 m", "3min or 92d"),
+            ("3m 10s", "3min or 92d"),
+            ("6 months", "183d"),
+            ("1y", "365d"),
+            ("1.000h", "thousands"),
+            ("1,000h", "thousands"),
+            ("7d12", "not a time"),
+            ("1e3", "not a time"),
+        ] {
+            assert!(parse_retention(text).is_err_and(|why| why.contains(fix)), "{text}");
+        }
+    }
+
+    #[test]
     fn sizes_need_a_unit() {
         assert_eq!(
             ["500MB", " 1.5 GiB", "2g", "64Ki", "9b"].map(|text| parse_size(text).unwrap()),
             [500_000_000, 3 << 29, 2_000_000_000, 65_536, 9]
         );
         assert!(
-            ["500", "", "MB", "-1MB", "1,5GB", "5 pints", "9999999TB"].iter().all(|text| parse_size(text).is_err())
+            ["500", "", "MB", "-1MB", "1,5GB", "1.000 MB", "5 pints", "9999999TB"]
+                .iter()
+                .all(|text| parse_size(text).is_err())
         );
     }
 

@@ -48,7 +48,10 @@ pub fn read(path: &Path, flags: &[OsString]) -> anyhow::Result<Agent> {
     let table = DeTable::parse(config.text).map_err(|error| {
         let line = config.line(error.span().unwrap_or_default());
         let is_lookalike = |c: &char| !c.is_ascii() && c.is_whitespace() || "“”‘’\u{200b}".contains(*c);
-        let hint = match config.text.lines().nth(line - 1).unwrap_or_default().chars().find(is_lookalike) {
+        let written = config.text.lines().nth(line - 1).unwrap_or_default();
+        let hint = match written.chars().find(is_lookalike) {
+            _ if written.contains('\r') => "Its lines end in CR alone; save it with LF or CRLF".into(),
+            _ if written.starts_with("```") => "That is Markdown's fence around the settings; delete it".into(),
             Some(odd) => format!("It has U+{:04X}, which only looks like a space or a quote; type it anew", odd as u32),
             None => "Each line is like key = \"text\", key = 5 or key = true, and each key comes once".into(),
         };
@@ -68,6 +71,11 @@ pub fn read(path: &Path, flags: &[OsString]) -> anyhow::Result<Agent> {
     let kept = config.settings.iter().filter(|setting| !is_overridden(setting.id.as_str()));
     let agent = config.parse(kept.map(|setting| &setting.word).chain(flags));
     let agent = agent.map_err(|error| anyhow!("{}: {}", path.display(), reason(&error)))?;
+    ensure!(
+        !config.settings.is_empty() || agent.all || agent.cgroup.is_some(),
+        "{} has no settings. It must say what to record: all = true or cgroup = \"DIR\"",
+        path.display()
+    );
     config.check_probes(&agent)?;
     Ok(agent)
 }

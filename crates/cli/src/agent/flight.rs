@@ -1,15 +1,15 @@
-//! The flight recorder: the last seconds at the engine's own rate, and when to save them.
+//! The flight recorder: the last seconds at the engine's own rate, and saving them.
 
-use std::{collections::VecDeque, io};
+use std::{collections::VecDeque, io, ops::Range};
 
 use dawdle_capture::{Batch, Feed};
 use dawdle_profile::{Counters, Info, Outcome, Profile, Request};
-use rustc_hash::FxHashSet;
 
 use super::{
     disk::{Disk, Shelf},
     excerpt::{Excerpt, MOST_OPEN_REQUESTS},
     health::Health,
+    trigger::{Cause, Key, Slow, Trigger},
     watch::batch_interval,
 };
 use crate::{
@@ -20,18 +20,8 @@ use crate::{
 
 /// Past this, less than the whole window is kept.
 const MOST_BYTES: usize = 12 << 20;
-/// An open request is looked for until it has been over the limit for this long.
-const LOOKOUT_NS: u64 = 5_000_000_000;
-const MOST_LOOKED_AT: usize = 1000;
-
-/// A request's pid, id and start.
-type Key = (u32, u64, u64);
-
-#[derive(Clone, Copy)]
-pub enum Cause {
-    Slow,
-    Signal,
-}
+/// Open requests are fetched this many at a time.
+const PAGE_LEN: usize = 4000;
 
 pub struct Flight {
     info: Info,
@@ -39,22 +29,12 @@ pub struct Flight {
     /// A request that is stuck is saved this long before its start would leave the window.
     margin_ns: u64,
     limit_ns: Option<u64>,
-    pause_ns: u64,
     ignored: Vec<String>,
     batches: VecDeque<Batch>,
     bytes: usize,
     /// The recording's totals before the first of those.
     before: Counters,
-    /// By cause: when the pause after the last saving ends.
-    paused_until: [u64; 2],
-    /// Those that were found over the limit while they were open.
-    noticed: FxHashSet<Key>,
-    /// Only its end shows who held it up, so that is waited for.
-    stuck: Option<(Key, String)>,
-    /// It was saved before its end, and will be again when that comes.
-    followed: Option<Key>,
-    /// With why, in words.
-    due: Vec<(Cause, String)>,
+    trigger: Trigger,
     health: Health,
 }
 
@@ -62,8 +42,9 @@ fn key(request: &Request) -> Key {
     (request.pid, request.activity, request.start_ns)
 }
 
-fn title(request: &Request, tables: &Profile) -> String {
-    format!("{} #{}", fit(tables.string(request.name), 100), request.activity)
+fn slow(request: &Request, tables: &Profile) -> Slow {
+    let title = format!("{} #{}", fit(tables.string(request.name), 100), request.activity);
+    Slow { key: key(request), title, latency_ns: request.latency_ns }
 }
 
 impl Flight {
@@ -73,55 +54,42 @@ impl Flight {
             window_ns: arguments.flight_window.as_nanos() as u64,
             margin_ns: batch_interval(arguments).as_nanos() as u64 * 3 / 2,
             limit_ns: arguments.slower_than.map(|limit| limit.as_nanos() as u64),
-            pause_ns: arguments.flight_pause.as_nanos() as u64,
             ignored: arguments.flight_ignore.iter().map(|part| part.to_lowercase()).collect(),
             batches: VecDeque::new(),
             bytes: 0,
             before: Counters::default(),
-            paused_until: [0; 2],
-            noticed: FxHashSet::default(),
-            stuck: None,
-            followed: None,
-            due: Vec::new(),
+            trigger: Trigger::new(arguments.flight_pause.as_nanos() as u64),
             health: health.clone(),
         }
     }
 
     /// If so, all waits should be listed for the next batch, and [`Flight::save`] be called after it.
     pub fn is_due(&self) -> bool {
-        !self.due.is_empty()
+        !self.trigger.due.is_empty()
     }
 
     pub fn signal(&mut self) {
-        let left_ns = self.paused_until[Cause::Signal as usize].saturating_sub(self.now());
         if self.window_ns == 0 {
             terminal::warn("nothing is saved for SIGUSR1: --flight-window is 0");
-        } else if self.may_save(Cause::Signal) {
-            self.due.push((Cause::Signal, "a signal asked for it".into()));
-        } else {
+        } else if let Some(left_ns) = self.trigger.signal(self.now()) {
+            self.health.change(|health| health.flights_skipped[Cause::Signal as usize] += 1);
             terminal::warn(format_args!(
-                "nothing is saved for SIGUSR1 for another {}; see --flight-pause",
+                "nothing is saved for SIGUSR1 until the pause ends, in {}; see --flight-pause",
                 time(left_ns)
             ));
         }
     }
 
-    /// The recording is about to end, so a request that is stuck can be waited for no longer.
-    pub fn hurry(&mut self) {
-        if let Some((key, title)) = self.stuck.take() {
-            self.due.push((Cause::Slow, format!("{title} had not ended after {}", time(self.now() - key.2))));
-            self.followed = Some(key);
-        }
+    /// The recording is about to end, so what was put off is due.
+    pub fn hurry(&mut self, feed: &Feed) {
+        self.trigger.hurry(self.oldest_unsaved(feed), self.now());
     }
 
     pub fn add(&mut self, batch: Batch, feed: &Feed) {
         if self.window_ns == 0 {
             return;
         }
-        let (during, tables) = (batch.during.clone(), batch.tables.clone());
-        let slow = self
-            .limit_ns
-            .map(|limit| Vec::from_iter(batch.gain.requests.unordered().filter(|it| it.latency_ns >= limit)));
+        let (during, ended) = (batch.during.clone(), self.ended_in(&batch));
         self.bytes += batch.bytes;
         self.batches.push_back(batch);
         while self.batches.len() > 1
@@ -130,13 +98,14 @@ impl Flight {
         {
             (self.bytes, self.before) = (self.bytes - oldest.bytes, oldest.gain.counters);
         }
-        self.health.change(|health| health.flight_bytes = self.bytes as u64);
-        if let Some((limit_ns, slow)) = self.limit_ns.zip(slow) {
-            let lookout = during.start.saturating_sub(limit_ns + LOOKOUT_NS)..during.end.saturating_sub(limit_ns);
-            self.notice_ended(slow, lookout.start, &tables.get());
-            self.noticed.retain(|key| key.2 >= lookout.start);
-            self.notice_open(feed.open_requests(lookout, MOST_LOOKED_AT), &tables.get());
-        }
+        let skipped = self.trigger.ended(ended, during.end);
+        self.health.change(|health| {
+            health.flight_bytes = self.bytes as u64;
+            health.flights_skipped[Cause::Slow as usize] += skipped;
+        });
+        let is_filling = self.bytes > MOST_BYTES / 4 * 3;
+        let is_leaving = |start_ns| is_filling || during.end + self.margin_ns >= start_ns + self.window_ns;
+        self.trigger.go_on(self.oldest_unsaved(feed), during.end, is_leaving);
     }
 
     pub fn save(&mut self, feed: &Feed, notes: &[String], disk: &mut Disk) -> io::Result<()> {
@@ -146,79 +115,61 @@ impl Flight {
             excerpt.add(batch, index + 1 == self.batches.len());
         }
         excerpt.add_open_waits(feed, 0);
-        let mut open = feed.open_requests(0..excerpt.end_ns, MOST_LOOKED_AT);
-        open.retain(|request| !self.is_ignored(request, &feed.tables().get()));
-        open.truncate(MOST_OPEN_REQUESTS);
-        if let Some(stuck) = self.followed.filter(|&stuck| !open.iter().any(|request| key(request) == stuck)) {
-            open.extend(
-                feed.open_requests(stuck.2..stuck.2 + 1, MOST_LOOKED_AT).into_iter().filter(|it| key(it) == stuck),
-            );
+        let mut open = Vec::from_iter(self.open_requests(feed, 0..excerpt.end_ns).take(MOST_OPEN_REQUESTS));
+        for stuck in self.trigger.followed() {
+            if !open.iter().any(|request| key(request) == stuck) {
+                open.extend(self.open_requests(feed, stuck.2..stuck.2 + 1).filter(|it| key(it) == stuck));
+            }
         }
+        let is_cut = open.iter().any(|request| request.start_ns < excerpt.info.start_ns)
+            || self.batches.iter().any(|batch| self.is_cut(batch, &excerpt));
         excerpt.add_open_requests(open);
         notes.iter().for_each(|note| excerpt.note(note));
-        if self.batches.iter().any(|it| self.is_cut(it, &excerpt)) {
+        if is_cut {
             excerpt
                 .note("a slow request began before this file does; the agent's folder has all of it, at a lower rate");
         }
-        for (cause, why) in std::mem::take(&mut self.due) {
+        let due = std::mem::take(&mut self.trigger.due);
+        for (_, why) in &due {
             excerpt.note(&format!("the flight recorder saved this because {why}"));
             terminal::say(format_args!("saving the last {}: {why}", time(excerpt.end_ns - excerpt.info.start_ns)));
-            self.health.change(|health| health.flights_saved[cause as usize] += 1);
+        }
+        for cause in [Cause::Slow, Cause::Signal] {
+            let is_one = due.iter().any(|(other, _)| *other == cause);
+            self.health.change(|health| health.flights_saved[cause as usize] += u64::from(is_one));
         }
         disk.close(Shelf::Flights, excerpt)
     }
 
-    fn notice_ended(&mut self, mut slow: Vec<Request>, lookout_start: u64, tables: &Profile) {
-        slow.sort_by_key(|request| std::cmp::Reverse(request.latency_ns));
-        for request in slow {
-            let is_awaited = self.stuck.take_if(|(stuck, _)| *stuck == key(&request)).is_some()
-                || self.followed.take_if(|followed| *followed == key(&request)).is_some();
-            // One that lay in a socket was not open all that time.
-            let begun_ns = request.start_ns + request.socket.map_or(0, |socket| socket.ns);
-            let is_new = !self.noticed.remove(&key(&request)) && begun_ns >= lookout_start;
+    fn ended_in(&self, batch: &Batch) -> Vec<Slow> {
+        let (Some(limit_ns), tables) = (self.limit_ns, batch.tables.get()) else { return Vec::new() };
+        let counts = |request: &Request| {
             // The others may have been cut short by the probes' or the journal's losses, and never have been slow.
-            let is_new = is_new && request.outcome == Outcome::Done && !self.is_ignored(&request, tables);
-            if is_awaited || is_new && !self.will_save() && self.may_save(Cause::Slow) {
-                self.due.push((Cause::Slow, format!("{} took {}", title(&request, tables), time(request.latency_ns))));
-            }
-        }
+            self.trigger.awaits(key(request)) || request.outcome == Outcome::Done && !self.is_ignored(request, &tables)
+        };
+        let over = batch.gain.requests.unordered().filter(|request| request.latency_ns >= limit_ns);
+        over.filter(counts).map(|request| slow(&request, &tables)).collect()
     }
 
-    fn notice_open(&mut self, open: Vec<Request>, tables: &Profile) {
-        for request in open {
-            let is_new = self.noticed.insert(key(&request)) && !self.is_ignored(&request, tables);
-            if is_new && !self.will_save() && self.may_save(Cause::Slow) {
-                self.stuck = Some((key(&request), title(&request, tables)));
-            }
-        }
-        let is_filling = self.bytes > MOST_BYTES / 4 * 3;
-        if self
-            .stuck
-            .as_ref()
-            .is_some_and(|(key, _)| is_filling || self.now() + self.margin_ns >= key.2 + self.window_ns)
-        {
-            self.hurry();
-        }
+    fn oldest_unsaved(&self, feed: &Feed) -> Option<Slow> {
+        let request = self.open_requests(feed, self.trigger.unsaved_starts(self.limit_ns?, self.now())).next()?;
+        Some(slow(&request, &feed.tables().get()))
+    }
+
+    /// The oldest first, however many ignored ones are before them.
+    fn open_requests(&self, feed: &Feed, mut starts: Range<u64>) -> impl Iterator<Item = Request> {
+        let next_page = move || {
+            let page = feed.open_requests(starts.clone(), PAGE_LEN);
+            starts.start = page.last()?.start_ns + 1;
+            Some(page)
+        };
+        std::iter::from_fn(next_page).flatten().filter(|request| !self.is_ignored(request, &feed.tables().get()))
     }
 
     /// Whether a request ended in the batch that the excerpt has only a part of.
     fn is_cut(&self, batch: &Batch, excerpt: &Excerpt) -> bool {
         let is_slow = |request: &Request| self.limit_ns.is_some_and(|limit| request.latency_ns >= limit);
         batch.gain.requests.unordered().any(|request| request.start_ns < excerpt.info.start_ns && is_slow(&request))
-    }
-
-    fn will_save(&self) -> bool {
-        self.stuck.is_some() || self.is_due()
-    }
-
-    /// If so, a pause begins. If not, that is counted.
-    fn may_save(&mut self, cause: Cause) -> bool {
-        let may = self.now() >= self.paused_until[cause as usize];
-        if may {
-            self.paused_until[cause as usize] = self.now() + self.pause_ns;
-        }
-        self.health.change(|health| health.flights_skipped[cause as usize] += u64::from(!may));
-        may
     }
 
     fn is_ignored(&self, request: &Request, tables: &Profile) -> bool {

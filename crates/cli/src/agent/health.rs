@@ -32,7 +32,7 @@ pub struct Figures {
     pub unwritten_bytes: u64,
     pub is_failing_to_write: bool,
     pub flight_bytes: u64,
-    /// By [cause](super::flight::Cause).
+    /// By [cause](super::trigger::Cause).
     pub flights_saved: [u64; 2],
     pub flights_skipped: [u64; 2],
 }

@@ -11,9 +11,11 @@ mod http;
 mod labels;
 mod memory;
 mod metrics;
+mod privileges;
 mod rotation;
 mod store;
 mod thinning;
+mod trigger;
 mod watch;
 
 use std::{
@@ -59,6 +61,9 @@ pub fn run(flags: Agent) -> anyhow::Result<()> {
         return Ok(terminal::print_lines(summary(&arguments).into_iter().map(|line| fit(&line, usize::MAX)))?);
     }
     dawdle_capture::check_bpf()?;
+    if let Err(error) = privileges::shed(arguments.probes.probing(&[])?.is_some()) {
+        terminal::warn(format_args!("CAP_SYS_ADMIN is not needed here, but cannot be given up: {error}"));
+    }
     memory::be_frugal();
     Inheritance::note_and_widen();
     let (mut signals, is_asked_to_save) = (Signals::catch()?, Arc::new(AtomicBool::new(false)));

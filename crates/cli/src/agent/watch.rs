@@ -81,7 +81,7 @@ impl<'a> Watch<'a> {
 
     pub fn finish(mut self) -> anyhow::Result<()> {
         self.take(true)?;
-        self.flight.hurry();
+        self.flight.hurry(&self.feed);
         if self.flight.is_due() {
             self.flight.save(&self.feed, &self.notes, self.disk)?;
         }

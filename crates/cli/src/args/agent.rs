@@ -10,7 +10,7 @@ use std::{
 use clap::Args;
 
 use super::{DebugDirs, backends::Backends, parse_name, probes::ProbeFlags};
-use crate::units::{parse_size, parse_time, size};
+use crate::units::{parse_retention, parse_size, parse_time, size};
 
 pub const AGENT_FOLDER: &str = "/var/lib/dawdle";
 const SMALLEST_FOLDER: u64 = 100_000;
@@ -44,8 +44,8 @@ pub struct Agent {
     /// Delete the oldest files to stay within this size, such as 500MB or 2GiB
     #[arg(long, value_name = "SIZE", default_value = "1GB", value_parser = parse_cap, help_heading = "Profiles")]
     pub max_size: u64,
-    /// Delete files that are older than this, such as 12h or 7d
-    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = seconds_within(1..=u64::MAX), help_heading = "Profiles")]
+    /// Delete files that are older than this, such as 90min, 12h or 7d
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = parse_age, help_heading = "Profiles")]
     pub max_age: Duration,
     /// The `service` label [default: each process's container, systemd unit or name]
     #[arg(long, value_name = "NAME", value_parser = parse_label_value, help_heading = "Profiles")]
@@ -72,7 +72,7 @@ pub struct Agent {
     /// Samples a second on each CPU in memory. This is the rate that costs
     #[arg(long, value_name = "HZ", default_value = "99", value_parser = parse_frequency, help_heading = "Flight recorder")]
     pub flight_frequency: u32,
-    /// After saving for a request or for a signal, save for no other for this long
+    /// After saving, let others of that kind wait for this long, unless a request is four times as slow
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = parse_time, help_heading = "Flight recorder")]
     pub flight_pause: Duration,
 
@@ -121,6 +121,10 @@ fn seconds_within(allowed: RangeInclusive<u64>) -> impl Fn(&str) -> Result<Durat
         }
         time => Ok(time),
     }
+}
+
+fn parse_age(text: &str) -> Result<Duration, String> {
+    Some(parse_retention(text)?).filter(|age| age.as_secs() > 0).ok_or("it must be 1s or more".into())
 }
 
 /// Many would take a bare number for milliseconds, and a limit of minutes would never be passed.
