@@ -89,13 +89,18 @@ fn postgres_updates_behind_a_row_lock_lead_to_its_holder() {
     server.finish();
 }
 
+fn start_redis(lab: &Lab, redis: &str) -> Running {
+    let server = lab.spawn(&format!("{redis} --port 0 --unixsocket socket --save '' --logfile log"));
+    eventually("Redis answers", || lab.attempt("redis-cli -s socket ping").stdout.contains("PONG"));
+    server
+}
+
 #[test]
 fn redis_commands_are_counted_by_name() {
     let (Some(lab), Some(redis)) = (Lab::new(&["redis-cli", "redis-benchmark"]), program("redis-server")) else {
         return;
     };
-    let server = lab.spawn(&format!("{redis} --port 0 --unixsocket socket --save '' --logfile log"));
-    eventually("Redis answers", || lab.attempt("redis-cli -s socket ping").stdout.contains("PONG"));
+    let server = start_redis(&lab, &redis);
     let recorder = lab.attach(&format!("--preset redis --probe-budget 100 -p {}", server.pid()));
     lab.run("redis-cli -s socket -r 300 set key secret; redis-cli -s socket -r 200 GET key");
     lab.run("redis-cli -s socket eval \"for i = 1, 20000 do redis.call('set', i, i) end\" 0; redis-cli -s socket object encoding key");
@@ -110,6 +115,27 @@ fn redis_commands_are_counted_by_name() {
         listed["probes"].as_array().unwrap().iter().find(|row| row["probe"] == name).unwrap()["hits"].as_u64()
     };
     assert!(listed["preset"] == "redis" && hits("call") > Some(0), "{listed}");
+}
+
+#[test]
+fn a_redis_command_that_blocks_counts_once() {
+    let (Some(lab), Some(redis)) = (Lab::new(&["redis-cli"]), program("redis-server")) else { return };
+    let server = start_redis(&lab, &redis);
+    let recorder = lab.attach(&format!("--preset redis --probe-budget 100 -p {}", server.pid()));
+    lab.run("redis-cli -s socket -r 5 ping");
+    let waiters = [(); 5].map(|()| lab.spawn("redis-cli -s socket blpop jobs 0"));
+    eventually("all five wait", || lab.run("redis-cli -s socket info clients").contains("blocked_clients:5"));
+    lab.run("redis-cli -s socket rpush jobs a b c d e f; redis-cli -s socket blpop jobs 0");
+    assert!(waiters.into_iter().all(|waiter| waiter.finish().0 == Some(0)));
+    lab.run("redis-cli -s socket brpop jobs 0.01; redis-cli -s socket -r 3 get key");
+    recorder.interrupt();
+    let (counts, faults) = counts(&lab);
+    assert_eq!(
+        ["BLPOP", "RPUSH", "BRPOP", "GET"].map(|name| counts[name].as_u64()),
+        [6, 1, 1, 3].map(Some),
+        "{counts}"
+    );
+    assert_eq!(faults, json!({}));
 }
 
 #[test]

@@ -22,6 +22,8 @@ mod guard;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod journal;
+#[doc(hidden)]
+pub mod path_name;
 mod request;
 #[cfg(all(target_os = "linux", target_arch = "x86_64", target_pointer_width = "64"))]
 pub mod sampling;

@@ -23,18 +23,21 @@ pub enum Role {
     End,
     Pause,
     BeginTransaction,
+    /// The thread's next request is an earlier one that is run again.
+    Rerun,
     Begin,
     Resume,
     /// Each outermost call is one.
     Request,
 }
 
-const ROLES: [(&str, Role); 7] = [
+const ROLES: [(&str, Role); 8] = [
     ("request", Role::Request),
     ("begin", Role::Begin),
     ("end", Role::End),
     ("resume", Role::Resume),
     ("pause", Role::Pause),
+    ("rerun", Role::Rerun),
     ("begin-transaction", Role::BeginTransaction),
     ("end-transaction", Role::EndTransaction),
 ];
@@ -144,7 +147,7 @@ impl Rules {
         for rule in &self.all {
             let peers = |role| self.all.iter().filter(move |other| other.group == rule.group && other.role == role);
             let partner = match rule.role {
-                Role::Request => continue,
+                Role::Request | Role::Rerun => continue,
                 Role::Begin => Role::End,
                 Role::End | Role::Resume | Role::Pause => Role::Begin,
                 Role::BeginTransaction => Role::EndTransaction,

@@ -1,13 +1,10 @@
 //! The default name of an HTTP request.
 
 use super::Namer;
-use crate::MAX_NAME_BYTES;
+use crate::{MAX_NAME_BYTES, path_name};
 
-/// Shorter runs of hex digits may be words, such as `feed`.
-const MIN_HEX_ID_BYTES: usize = 16;
-
-/// Names an `http::Request` by its method and path, without allocating. The query is left out, and a segment that is a
-/// number, a UUID or 16 or more hex digits becomes `{id}`.
+/// Names an `http::Request` by its method and path, without allocating. The query and `;parameters` are left out. A segment
+/// becomes `{id}` if it is a number, has three digits or an `@`, or is 16 or more characters that are not plain words.
 ///
 /// ```
 /// use dawdle::tower::{MethodAndPath, Namer};
@@ -32,14 +29,7 @@ struct Name {
 impl Name {
     fn new(method: &str, path: &str) -> Name {
         let mut name = Name { bytes: [0; MAX_NAME_BYTES], len: 0 };
-        name.push(method);
-        for (index, segment) in path.split('/').enumerate() {
-            if !name.push(if index == 0 { " " } else { "/" })
-                || !name.push(if is_id(segment) { "{id}" } else { segment })
-            {
-                break;
-            }
-        }
+        [method, " "].into_iter().chain(path_name::pieces(path)).all(|piece| name.push(piece));
         name
     }
 
@@ -58,35 +48,27 @@ impl AsRef<str> for Name {
     }
 }
 
-fn is_id(segment: &str) -> bool {
-    if segment.len() >= MIN_HEX_ID_BYTES {
-        segment.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
-    } else {
-        !segment.is_empty() && segment.bytes().all(|byte| byte.is_ascii_digit())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn replaces_only_ids() {
-        for (path, expected) in [
+    fn keeps_no_token_address_or_session() {
+        for (uri, expected) in [
             ("/", "GET /"),
-            ("*", "GET *"),
-            ("/v2/feed/7/", "GET /v2/feed/{id}/"),
-            ("/a/123e4567-E89B-12d3-a456-426614174000/b", "GET /a/{id}/b"),
-            ("/commit/5f2b9c0d11aa43e7", "GET /commit/{id}"),
+            ("http://ann:secret@shop/v2/feed/7/?key=secret", "GET /v2/feed/{id}/"),
+            ("/reset/dGhpcyBpcyBhIHRvaZVu/ann@example.org", "GET /reset/{id}/{id}"),
+            ("/verify/eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4ifQ.c2ln", "GET /verify/{id}"),
+            ("/cart;jsessionid=A1B2C3D4", "GET /cart"),
             ("/shop.v1.CartService/Load", "GET /shop.v1.CartService/Load"),
         ] {
-            assert_eq!(Name::new("GET", path).as_ref(), expected);
+            assert_eq!(MethodAndPath.name(&http::Request::get(uri).body(()).unwrap()).as_ref(), expected);
         }
     }
 
     #[test]
     fn cuts_a_long_path_between_characters() {
-        let path = format!("/{}/x", "é".repeat(500));
-        assert_eq!(Name::new("GET", &path).as_ref(), format!("GET /{}", "é".repeat(61)));
+        let path = "/ééééééé".repeat(20);
+        assert_eq!(Name::new("GET", &path).as_ref(), format!("GET {}/é", "/ééééééé".repeat(8)));
     }
 }

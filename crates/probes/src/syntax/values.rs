@@ -7,8 +7,8 @@ use crate::{names::Style, near::suggestion};
 const MAX_ARGUMENTS: usize = 12;
 const MAX_NESTING: usize = 16;
 const WIDTHS: [&str; 8] = ["u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"];
-const STYLES: [(&str, Style); 4] =
-    [("str", Style::Plain), ("sql", Style::Sql), ("url", Style::Url), ("upper", Style::Upper)];
+const STYLES: [(&str, Style); 5] =
+    [("str", Style::Plain), ("sql", Style::Sql), ("pgsql", Style::Pgsql), ("url", Style::Url), ("upper", Style::Upper)];
 const COMPARISONS: [(&str, [bool; 3]); 6] = [
     ("==", [false, true, false]),
     ("!=", [true, false, true]),

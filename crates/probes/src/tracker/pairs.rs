@@ -41,6 +41,7 @@ impl Pairs {
             (Role::End, Some(slot)) => self.open.remove(&slot).into_iter().for_each(|(id, _)| scene.end(id)),
             (Role::Resume, _) => scene.turn_to(slot.and_then(|slot| self.open.get(&slot)).map_or(0, |(id, _)| *id)),
             (Role::Pause, _) => scene.turn_to(0),
+            (Role::Rerun, _) => scene.expect_rerun(),
             (Role::BeginTransaction, _) => scene.set_transaction(true),
             (Role::EndTransaction, _) => scene.set_transaction(false),
             (Role::Begin | Role::End | Role::Request, _) => {}

@@ -33,6 +33,8 @@ pub struct Thread {
     /// The request that it works for, or 0.
     activity: u64,
     is_in_transaction: bool,
+    /// What it begins next has been counted before.
+    expects_rerun: bool,
     /// Its address, and the plan that it was of.
     pub last_hit: (u64, usize),
 }
@@ -82,8 +84,12 @@ impl Threads {
 }
 
 impl Scene<'_> {
-    /// With `is_followed`, the thread works for it from now on; else nobody can tell which does.
+    /// With `is_followed`, the thread works for it from now on; else nobody can tell which does. A rerun is no request,
+    /// and has the id 0.
     pub fn begin(&mut self, owner: Owner, name: Rc<str>, is_followed: bool) -> u64 {
+        if std::mem::take(&mut self.threads.of(self.tid).expects_rerun) {
+            return 0;
+        }
         if self.threads.open.len() >= MAX_OPEN {
             self.oldest_first()[..MAX_OPEN / 2].iter().for_each(|&id| self.close(id, Call::Probed(Probed::Lost(id))));
         }
@@ -140,6 +146,12 @@ impl Scene<'_> {
 
     pub fn run_goroutine(&mut self, goroutine: Option<u64>) {
         self.turn_to(goroutine.and_then(|goroutine| self.threads.goroutines.get(&goroutine).copied()).unwrap_or(0));
+    }
+
+    /// Inside a request, the rerun is only a part of that.
+    pub fn expect_rerun(&mut self) {
+        let thread = self.threads.of(self.tid);
+        thread.expects_rerun = thread.activity == 0;
     }
 
     pub fn set_transaction(&mut self, is_open: bool) {
