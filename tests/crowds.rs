@@ -1,4 +1,6 @@
-//! Many threads, and many short processes.
+//! Many threads, processes and files.
+
+mod descriptors;
 
 use std::collections::HashSet;
 

@@ -37,7 +37,11 @@ pub(crate) struct AddressSpace {
 
 impl Source {
     pub fn contents(&self, modules: &mut Modules, whereabouts: &Whereabouts<'_>) -> &Contents {
-        self.contents.get_or_init(|| modules.contents(&self.mapping, whereabouts))
+        let contents = self.contents.get_or_init(|| modules.contents(&self.mapping, whereabouts));
+        if let (Contents::Module { module, .. }, None) = (contents, &modules.recorded) {
+            module.note_user(&self.mapping, whereabouts);
+        }
+        contents
     }
 
     /// Whether `other` puts the same code at the same addresses, as after an `mprotect`.

@@ -1,20 +1,19 @@
 //! One process's names for generated code. They are read as its samples arrive, because its addresses are reused.
 
 use std::{
-    fs::File,
     os::unix::fs::MetadataExt,
     path::Path,
     rc::Rc,
     time::{Duration, SystemTime},
 };
 
-use dawdle_elf::{JitSymbols, Root};
+use dawdle_elf::{CachedFile, JitSymbols, Root};
 use dawdle_perf::Mapping;
 use dawdle_profile::FrameId;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    modules::{Whereabouts, is_anonymous, open_mapped},
+    modules::{Whereabouts, is_anonymous, open_cached},
     perf_data::Binaries,
     procfs,
 };
@@ -82,7 +81,7 @@ impl JitNames {
         let name = mapping.path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         if is_jitdump(mapping) {
             let clock_offset = procfs::monotonic_offset(std::process::id()) - procfs::monotonic_offset(pid);
-            self.jitdump = open_mapped(mapping, whereabouts).ok().map(|file| JitSymbols::jitdump(file, clock_offset));
+            self.jitdump = open_cached(mapping, whereabouts).ok().map(|file| JitSymbols::jitdump(file, clock_offset));
         } else if is_anonymous(mapping) && self.owner.is_none() && !name.starts_with("[v") {
             self.owner = Owner::of(pid);
         }
@@ -101,7 +100,7 @@ impl JitNames {
     /// What a child that is forked now starts with.
     pub fn for_child(&mut self, pid: u32, root: &Root) -> JitNames {
         let file = match self.is_recorded {
-            true => self.perf_map.as_ref().and_then(JitSymbols::file),
+            true => self.perf_map.as_ref().map(JitSymbols::file),
             false => self.owner.is_some().then(|| self.open_perf_map(pid, root)).flatten(),
         };
         JitNames {
@@ -151,14 +150,15 @@ impl JitNames {
         self.jitdump.iter().chain(&self.perf_map).chain(&self.inherited).find_map(|symbols| symbols.name(address))
     }
 
-    fn open_perf_map(&mut self, pid: u32, root: &Root) -> Option<File> {
+    fn open_perf_map(&mut self, pid: u32, root: &Root) -> Option<CachedFile> {
         if self.owner.is_none() {
             self.owner = Owner::of(pid);
         }
         let owner = self.owner.as_ref()?;
         let path = format!("/tmp/perf-{}.map", owner.pid);
-        let (file, status) =
-            match root.open(Path::new(&path)).and_then(|file| file.metadata().map(|status| (file, status))) {
+        let with_status = |file: CachedFile| Ok((file.get().map_err(std::io::Error::other)?.metadata()?, file));
+        let (status, file) =
+            match root.open_cached(Path::new(&path)).and_then(with_status) {
                 Ok(found) => found,
                 Err(error) => {
                     self.refusal =

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use dawdle_elf::{DebugSearch, ElfFile, Origin, Root, TlsAccess, open_regular};
+use dawdle_elf::{CachedFile, DebugSearch, ElfFile, Origin, Root, TlsAccess, open_regular};
 use dawdle_perf::{FileId, Mapping};
 use dawdle_profile::ModuleId;
 use dawdle_unwind::{Method, Table};
@@ -42,6 +42,8 @@ pub(crate) struct Module {
     table: OnceCell<RefCell<Table>>,
     variables: OnceCell<Vec<(Holds, TlsAccess)>>,
     idle_sweeps: Cell<u32>,
+    /// The last thread through which its file was to be opened again.
+    last_user: Cell<u32>,
 }
 
 /// What an executable mapping holds.
@@ -71,9 +73,21 @@ pub(crate) struct Modules {
     pub max_cached_rows: usize,
     by_file: FxHashMap<FileId, Rc<Module>>,
     last_number: u32,
+    /// By an earlier recording in this process.
+    lost_before: u64,
 }
 
 impl Module {
+    /// A live process has the file mapped, and so leads to it if it has been closed.
+    pub fn note_user(&self, mapping: &Mapping, whereabouts: &Whereabouts<'_>) {
+        if self.last_user.get() != whereabouts.tid
+            && let Some(file) = self.file.as_ref().ok().and_then(|file| file.cached()).filter(|file| file.is_closed())
+        {
+            self.last_user.set(whereabouts.tid);
+            file.add_opener(opener(mapping, whereabouts));
+        }
+    }
+
     pub fn problem(&self) -> Option<String> {
         match &self.file {
             Ok(file) => file.problem().or_else(|| self.table.get()?.borrow().problem().map(String::from)),
@@ -94,7 +108,13 @@ impl Modules {
             max_cached_rows: MAX_CACHED_ROWS,
             by_file: FxHashMap::default(),
             last_number: 0,
+            lost_before: dawdle_elf::lost_files(),
         }
+    }
+
+    /// Those that had to be closed, and were gone when they were needed again.
+    pub fn lost_files(&self) -> u64 {
+        dawdle_elf::lost_files() - self.lost_before
     }
 
     pub fn table<'a>(&self, module: &'a Module) -> Option<RefMut<'a, Table>> {
@@ -144,16 +164,19 @@ impl Modules {
         if is_anonymous(mapping) || is_journal(mapping) {
             return None;
         }
-        // An open file keeps its inode number from being used again, so the same number means the same file.
+        // An open file keeps its inode number from being used again, and a closed one is unchanged only if it is found.
         let known = self.by_file.get(&mapping.file).cloned();
-        let is_unchanged = |module: &Rc<Module>| module.file.as_ref().is_ok_and(|file| file.is_unchanged());
+        let is_unchanged = |module: &Rc<Module>| {
+            module.note_user(mapping, whereabouts);
+            module.file.as_ref().is_ok_and(|file| file.is_unchanged())
+        };
         if known.as_ref().is_some_and(|module| self.recorded.is_some() || is_unchanged(module)) {
             return known;
         }
         let file = match (&self.recorded, mapping.file.inode) {
             (Some(binaries), _) => binaries.open(mapping),
             (None, 0) => ElfFile::from_bytes(procfs::own_vdso().unwrap_or_default()),
-            _ => open_mapped(mapping, whereabouts).map_err(Into::into).and_then(ElfFile::open),
+            _ => open_cached(mapping, whereabouts).map_err(Into::into).and_then(ElfFile::open),
         };
         let path = without_deleted_mark(&mapping.path);
         let file = match file {
@@ -175,6 +198,7 @@ impl Modules {
             table: OnceCell::new(),
             variables: OnceCell::new(),
             idle_sweeps: Cell::new(0),
+            last_user: Cell::new(0),
         });
         if let (Some(opened), Ok(file)) = (&mut self.opened, &module.file) {
             opened.push((file.clone(), module.origin.clone()));
@@ -195,6 +219,17 @@ pub(crate) fn is_anonymous(mapping: &Mapping) -> bool {
 
 fn without_deleted_mark(path: &Path) -> PathBuf {
     path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path, Path::new).into()
+}
+
+/// [`open_mapped`] for a file that is kept.
+pub(crate) fn open_cached(mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> io::Result<CachedFile> {
+    Ok(CachedFile::new(open_mapped(mapping, whereabouts)?, opener(mapping, whereabouts)))
+}
+
+/// The cache knows the file by more than its inode number, and so can take one that is no longer mapped by its path.
+fn opener(mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> impl Fn() -> io::Result<File> + use<> {
+    let (mapping, tid, root) = (mapping.clone(), whereabouts.tid, whereabouts.root.clone());
+    move || open_mapped(&mapping, &Whereabouts { tid, root: &root }).or_else(|_| root.open(&mapping.path))
 }
 
 /// Opens the very file that is mapped, and never another that has taken its path or its address.

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use dawdle_elf::Root;
+use dawdle_elf::{Root, RootId};
 use dawdle_perf::{Mapping, SideBand};
 use dawdle_profile::Activity;
 use rustc_hash::FxHashMap;
@@ -80,7 +80,7 @@ pub(crate) struct Shared {
     pub journals: Vec<(u32, File)>,
     pub last_version: u32,
     own_root: Arc<Root>,
-    roots: FxHashMap<(u64, u64), Weak<Root>>,
+    roots: FxHashMap<RootId, Weak<Root>>,
 }
 
 pub(crate) struct Processes {
@@ -110,6 +110,7 @@ impl Shared {
         let known = self.roots.entry(root.identity().ok()?).or_default();
         let root = known.upgrade().unwrap_or_else(|| Arc::new(root));
         *known = Arc::downgrade(&root);
+        root.note_user(tid);
         Some(root)
     }
 }
@@ -175,6 +176,7 @@ impl Process {
         if !self.is_loaded {
             self.load(time, shared);
         }
+        self.root.note_user(self.tid);
         if !std::mem::replace(&mut self.is_surveyed, true) {
             let sources: Vec<Rc<Source>> = self.space.pieces().map(|(_, piece)| piece.source.clone()).collect();
             sources.iter().for_each(|source| self.survey(source, shared));

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
     os::unix::fs::{FileExt, MetadataExt},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -17,6 +17,8 @@ use object::{
     LittleEndian as LE, Pod, elf,
     read::elf::{NoteIterator, ProgramHeader as _},
 };
+
+use crate::{CachedFile, FileLost};
 
 type FileHeader = elf::FileHeader64<LE>;
 
@@ -43,7 +45,7 @@ pub enum Error {
 type Stamp = (u64, i64, i64);
 
 enum Contents {
-    Disk { file: File, stamp: Mutex<Stamp>, first_page: Vec<u8> },
+    Disk { file: CachedFile, stamp: Mutex<Stamp>, first_page: Vec<u8> },
     Memory(Vec<u8>),
 }
 
@@ -72,6 +74,7 @@ pub(crate) struct SectionHeader {
 
 pub struct ElfFile {
     contents: Contents,
+    pinned: OnceLock<Arc<File>>,
     len: u64,
     changed: AtomicBool,
     flaw: Option<Error>,
@@ -91,9 +94,11 @@ fn first_page(file: &File, len: u64) -> io::Result<Vec<u8>> {
 }
 
 impl ElfFile {
-    pub fn open(file: File) -> Result<Arc<ElfFile>, Error> {
-        let opened_as = stamp(&file)?;
-        let first_page = first_page(&file, opened_as.0)?;
+    pub fn open(file: impl Into<CachedFile>) -> Result<Arc<ElfFile>, Error> {
+        let file = file.into();
+        let open = file.get().map_err(io::Error::other)?;
+        let opened_as = stamp(&open)?;
+        let first_page = first_page(&open, opened_as.0)?;
         Self::parse(Contents::Disk { file, stamp: opened_as.into(), first_page }, opened_as.0)
     }
 
@@ -105,6 +110,7 @@ impl ElfFile {
     fn parse(contents: Contents, len: u64) -> Result<Arc<ElfFile>, Error> {
         let mut file = ElfFile {
             contents,
+            pinned: OnceLock::new(),
             len,
             changed: AtomicBool::new(false),
             flaw: None,
@@ -168,10 +174,19 @@ impl ElfFile {
     /// The address and first word of the build id, in a library that could be unloaded and replaced by another.
     pub fn library_seal(&self) -> Option<(u64, u32)> {
         const ID_OFFSET_IN_NOTE: u64 = 16;
+        let note = self.header(".note.gnu.build-id").filter(|_| self.can_be_unloaded())?;
+        Some((note.address.checked_add(ID_OFFSET_IN_NOTE)?, u32::from_le_bytes(*self.build_id.first_chunk()?)))
+    }
+
+    pub fn can_be_unloaded(&self) -> bool {
         // Programs name an interpreter or have nothing to link. glibc names one too, and is never unloaded.
         let has = |kind| self.segments.iter().any(|segment| segment.kind == kind);
-        let note = self.header(".note.gnu.build-id").filter(|_| has(elf::PT_DYNAMIC) && !has(elf::PT_INTERP))?;
-        Some((note.address.checked_add(ID_OFFSET_IN_NOTE)?, u32::from_le_bytes(*self.build_id.first_chunk()?)))
+        has(elf::PT_DYNAMIC) && !has(elf::PT_INTERP)
+    }
+
+    /// Whether it looks like a whole program or library, and not like a copy of the first part of one.
+    pub fn has_code_section(&self) -> bool {
+        self.sections.iter().any(|section| section.is_code)
     }
 
     /// What is wrong with the file, though it could be opened.
@@ -179,12 +194,19 @@ impl ElfFile {
         if self.changed.load(Ordering::Relaxed) {
             return Some("it was overwritten while in use".into());
         }
+        if self.cached().is_some_and(CachedFile::is_lost) {
+            return Some(FileLost::new().to_string());
+        }
         self.flaw.as_ref().map(Error::to_string)
     }
 
-    /// Whether the file still has the contents that it was opened with.
+    /// Whether the file is still there, with the contents that it was opened with.
     pub fn is_unchanged(&self) -> bool {
-        let Contents::Disk { file, stamp: known, first_page: original } = &self.contents else { return true };
+        self.cached().is_none_or(|file| !file.is_lost() && file.try_get().is_some_and(|file| self.is_as_opened(&file)))
+    }
+
+    fn is_as_opened(&self, file: &File) -> bool {
+        let Contents::Disk { stamp: known, first_page: original, .. } = &self.contents else { return true };
         let (Ok(now), Ok(mut known)) = (stamp(file), known.lock()) else { return false };
         // `touch` changes only the time. The first page has the build id, which stands for the rest.
         let is_only_touched = || {
@@ -217,8 +239,41 @@ impl ElfFile {
         segment.offset.checked_add(address.wrapping_sub(segment.address))
     }
 
-    /// `None` for one that is only in memory.
+    /// Where in the file the program starts.
+    pub fn entry_offset(&self) -> Option<u64> {
+        self.offset_of(self.entry_point)
+    }
+
+    /// Where the loader may have put the pages of code, each run with its offset in the file, if it put `offset` at
+    /// `address`. Segments may share a page of the file, so there can be several answers.
+    pub fn code_beside(&self, address: u64, offset: u64) -> Vec<(Range<u64>, u64)> {
+        const MAX_SEGMENTS: usize = 16;
+        let page = |number: u64| number - number % PAGE_BYTES;
+        let loaded = || self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD).take(MAX_SEGMENTS);
+        let holders = loaded().filter(|s| (page(s.offset)..s.offset.saturating_add(s.len)).contains(&offset));
+        let bases = holders.map(|s| address.wrapping_sub(s.address.wrapping_sub(s.offset).wrapping_add(offset)));
+        let place = |base: u64, code: &Segment| {
+            let start = base.wrapping_add(code.address);
+            Some((page(start)..start.checked_add(code.len)?.checked_next_multiple_of(PAGE_BYTES)?, page(code.offset)))
+        };
+        bases.flat_map(|base| loaded().filter(|s| s.is_code).filter_map(move |code| place(base, code))).collect()
+    }
+
+    /// What a mapping of the file shows: there are zeros past its end.
+    pub fn read_as_mapped(&self, offset: u64, len: usize) -> Option<Vec<u8>> {
+        let mut bytes = self.read(offset.min(self.len), self.len.saturating_sub(offset).min(len as u64))?;
+        bytes.resize(len, 0);
+        Some(bytes)
+    }
+
+    /// From now on the file takes a descriptor for good, so this is for a few. Others use [`ElfFile::cached`].
     pub fn on_disk(&self) -> Option<&File> {
+        let file = self.cached()?.get().ok()?;
+        Some(self.pinned.get_or_init(|| file))
+    }
+
+    /// `None` for one that is only in memory.
+    pub fn cached(&self) -> Option<&CachedFile> {
         if let Contents::Disk { file, .. } = &self.contents { Some(file) } else { None }
     }
 
@@ -316,9 +371,10 @@ impl ElfFile {
         match &self.contents {
             Contents::Memory(bytes) => (&bytes[offset as usize..]).read_exact(into).is_ok(),
             Contents::Disk { file, .. } => {
+                let Ok(file) = file.get() else { return false };
                 let read = file.read_exact_at(into, offset).is_ok();
                 // Pages of two versions of a file must never be mixed.
-                let unchanged = self.is_unchanged();
+                let unchanged = self.is_as_opened(&file);
                 self.changed.fetch_or(!unchanged, Ordering::Relaxed);
                 read && unchanged
             }

@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use crate::MAX_NAME_BYTES;
+use crate::{CachedFile, MAX_NAME_BYTES};
 
 const MAX_FUNCTIONS: usize = 1 << 20;
 const MAX_HELD_NAME_BYTES: usize = 64 << 20;
@@ -32,7 +32,7 @@ enum Format {
 
 /// One growing file of names, read up to a point.
 pub struct JitSymbols {
-    file: File,
+    file: CachedFile,
     format: Format,
     offset: u64,
     /// Nothing past this is read.
@@ -46,31 +46,32 @@ pub struct JitSymbols {
 }
 
 impl JitSymbols {
-    pub fn perf_map(file: File) -> JitSymbols {
-        Self::new(file, Format::PerfMap)
+    pub fn perf_map(file: impl Into<CachedFile>) -> JitSymbols {
+        Self::new(file.into(), Format::PerfMap)
     }
 
     /// A perf map as it is now, for a child that is forked with that code.
-    pub fn perf_map_so_far(file: File) -> JitSymbols {
-        JitSymbols { limit: file.metadata().map_or(0, |status| status.len()), ..Self::perf_map(file) }
+    pub fn perf_map_so_far(file: CachedFile) -> JitSymbols {
+        let limit = file.get().ok().and_then(|file| file.metadata().ok()).map_or(0, |status| status.len());
+        JitSymbols { limit, ..Self::perf_map(file) }
     }
 
     /// Whether another file may have taken this one's path.
     pub fn is_unlinked(&self) -> bool {
-        self.file.metadata().is_ok_and(|status| status.nlink() == 0)
+        self.file.try_get().is_none_or(|file| file.metadata().is_ok_and(|status| status.nlink() == 0))
     }
 
-    pub fn file(&self) -> Option<File> {
-        self.file.try_clone().ok()
+    pub fn file(&self) -> CachedFile {
+        self.file.clone()
     }
 
     /// `clock_offset` is what turns the writer's `CLOCK_MONOTONIC` into the times given to [`JitSymbols::read_on`].
     /// Without one, the whole file counts at any time.
-    pub fn jitdump(file: File, clock_offset: impl Into<Option<i64>>) -> JitSymbols {
-        Self::new(file, Format::Jitdump { clock_offset: clock_offset.into() })
+    pub fn jitdump(file: impl Into<CachedFile>, clock_offset: impl Into<Option<i64>>) -> JitSymbols {
+        Self::new(file.into(), Format::Jitdump { clock_offset: clock_offset.into() })
     }
 
-    fn new(file: File, format: Format) -> JitSymbols {
+    fn new(file: CachedFile, format: Format) -> JitSymbols {
         JitSymbols {
             file,
             format,
@@ -98,23 +99,30 @@ impl JitSymbols {
 
     /// Reads a batch of what was written up to `time`, where the file has times. True if there may be more.
     pub fn read_on(&mut self, time: u64) -> bool {
+        let Ok(file) = self.file.get() else {
+            self.problem = Some(
+                "its file of names was closed to keep within the limit of open files, and was gone when it was \
+                 needed again; raise `ulimit -Hn`",
+            );
+            return false;
+        };
         let before = self.offset;
         match self.format {
-            Format::PerfMap => self.read_lines(),
-            Format::Jitdump { .. } => drop((0..BATCH_RECORDS).try_for_each(|_| self.read_record(time))),
+            Format::PerfMap => self.read_lines(&file),
+            Format::Jitdump { .. } => drop((0..BATCH_RECORDS).try_for_each(|_| self.read_record(&file, time))),
         }
         self.offset != before
     }
 
-    fn read_lines(&mut self) {
-        let Ok(len) = self.file.metadata().map(|status| status.len().min(self.limit)) else { return };
+    fn read_lines(&mut self, file: &File) {
+        let Ok(len) = file.metadata().map(|status| status.len().min(self.limit)) else { return };
         // The JVM writes its whole map anew each time.
         let mut tail = vec![0; self.tail.len()];
-        if self.file.read_exact_at(&mut tail, self.offset - self.tail.len() as u64).is_err() || tail != self.tail {
+        if file.read_exact_at(&mut tail, self.offset - self.tail.len() as u64).is_err() || tail != self.tail {
             (self.offset, self.tail) = (0, Vec::new());
         }
         let mut batch = vec![0; BATCH_BYTES.min(len.saturating_sub(self.offset) as usize)];
-        let Ok(len) = self.file.read_at(&mut batch, self.offset) else { return };
+        let Ok(len) = file.read_at(&mut batch, self.offset) else { return };
         let Some(last_newline) = batch[..len].iter().rposition(|&byte| byte == b'\n') else {
             if len == BATCH_BYTES {
                 (self.problem, self.limit) = (Some("its perf map has a line of over 1 MB"), self.offset);
@@ -132,9 +140,9 @@ impl JitSymbols {
         }
     }
 
-    fn read_record(&mut self, until: u64) -> Option<()> {
+    fn read_record(&mut self, file: &File, until: u64) -> Option<()> {
         let mut record = [0; 56 + MAX_NAME_BYTES];
-        let filled = self.file.read_at(&mut record, self.offset).ok()?;
+        let filled = file.read_at(&mut record, self.offset).ok()?;
         let record = &record[..filled];
         let u32_at = |at: usize| Some(u32::from_le_bytes(*record.get(at..)?.first_chunk()?));
         let u64_at = |at: usize| Some(u64::from_le_bytes(*record.get(at..)?.first_chunk()?));

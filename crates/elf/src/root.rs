@@ -4,40 +4,68 @@ use std::{
     fs::File,
     io,
     os::fd::{AsRawFd, OwnedFd},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
+use crate::CachedFile;
+
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
-/// A process's root folder. It stays usable after the process has gone.
-#[derive(Debug)]
-pub struct Root(OwnedFd);
+/// A process's root folder. It stays usable after the process has gone, unless descriptors are short.
+#[derive(Clone, Debug)]
+pub struct Root(CachedFile);
+
+/// A mount, an inode and when that was made, since a later container may get both numbers.
+pub type RootId = (u64, u64, i64, u32);
+
+fn open_handle(path: &Path) -> io::Result<File> {
+    Ok(rustix::fs::open(path, HANDLE, Mode::empty())?.into())
+}
+
+fn link_to_root(pid: u32) -> PathBuf {
+    format!("/proc/{pid}/root").into()
+}
 
 impl Root {
     pub fn own() -> io::Result<Root> {
-        Ok(Root(rustix::fs::open("/", HANDLE, Mode::empty())?))
+        Root::at(Path::new("/"))
     }
 
     pub fn at(folder: &Path) -> io::Result<Root> {
-        Ok(Root(rustix::fs::open(folder, HANDLE, Mode::empty())?))
+        let folder = folder.to_owned();
+        Ok(Root(CachedFile::new(open_handle(&folder)?, move || open_handle(&folder))))
     }
 
     pub fn of(pid: u32) -> io::Result<Root> {
-        Ok(Root(rustix::fs::open(format!("/proc/{pid}/root"), HANDLE, Mode::empty())?))
+        Root::at(&link_to_root(pid))
+    }
+
+    /// A live process has this root, and so leads to it if it has been closed.
+    pub fn note_user(&self, pid: u32) {
+        if self.0.is_closed() {
+            self.0.add_opener(move || open_handle(&link_to_root(pid)));
+        }
     }
 
     /// Equal for the same folder on the same mount.
-    pub fn identity(&self) -> io::Result<(u64, u64)> {
+    pub fn identity(&self) -> io::Result<RootId> {
         use rustix::fs::{AtFlags, StatxFlags};
-        let status = rustix::fs::statx(&self.0, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?;
-        Ok((status.stx_mnt_id, status.stx_ino))
+        let wanted = StatxFlags::INO | StatxFlags::MNT_ID | StatxFlags::BTIME;
+        let status = rustix::fs::statx(self.0.get().map_err(io::Error::other)?, "", AtFlags::EMPTY_PATH, wanted)?;
+        Ok((status.stx_mnt_id, status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec))
     }
 
     /// Opens a regular file. Neither `..` nor a link leads out of this root.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         reopen_regular(&self.resolve(path, HANDLE)?)
+    }
+
+    /// The same for a file that is kept.
+    pub fn open_cached(&self, path: &Path) -> io::Result<CachedFile> {
+        let (root, path) = (self.clone(), path.to_owned());
+        Ok(CachedFile::new(root.open(&path)?, move || root.open(&path)))
     }
 
     /// The names in a folder.
@@ -48,7 +76,7 @@ impl Root {
 
     fn resolve(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        Ok(rustix::fs::openat2(&self.0, path, flags, Mode::empty(), confined)?)
+        Ok(rustix::fs::openat2(self.0.get().map_err(io::Error::other)?, path, flags, Mode::empty(), confined)?)
     }
 }
 
@@ -92,7 +120,7 @@ mod tests {
         symlink("../secret", inner.join("up")).unwrap();
         symlink(outer.path().join("secret"), inner.join("absolute")).unwrap();
         rustix::fs::mknodat(rustix::fs::CWD, inner.join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
-        let root = Root(rustix::fs::open(&inner, HANDLE, Mode::empty()).unwrap());
+        let root = Root::at(&inner).unwrap();
 
         let mut text = String::new();
         root.open(Path::new("/up")).unwrap().read_to_string(&mut text).unwrap();

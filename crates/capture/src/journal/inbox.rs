@@ -1,6 +1,7 @@
 //! The socket to which a launched command's processes send their journals.
 
 use std::{
+    collections::VecDeque,
     fs::File,
     io::{self, IoSliceMut},
     mem::MaybeUninit,
@@ -22,7 +23,8 @@ const MAX_ACCEPTED_AT_ONCE: usize = 1024;
 pub struct Inbox {
     pub name: String,
     listener: UnixListener,
-    silent: Vec<UnixStream>,
+    silent: VecDeque<UnixStream>,
+    max_silent: usize,
 }
 
 impl Inbox {
@@ -30,23 +32,23 @@ impl Inbox {
         let name = format!("dawdle-{}-{:x}", std::process::id(), dawdle_perf::now());
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
-        Ok(Inbox { name, listener, silent: Vec::new() })
+        let max_silent = (dawdle_elf::spare_descriptors() / 8).clamp(1, MAX_SILENT);
+        Ok(Inbox { name, listener, silent: VecDeque::new(), max_silent })
     }
 
-    /// What has arrived, each with the process that the kernel says sent it.
-    pub fn receive(&mut self) -> Vec<(u32, File)> {
-        self.silent.extend(self.listener.incoming().map_while(Result::ok).take(MAX_ACCEPTED_AT_ONCE));
-        let mut journals = Vec::new();
-        self.silent.retain(|connection| match take_file(connection) {
-            Ok(file) => {
-                journals
-                    .extend(socket_peercred(connection).ok().map(|sender| sender.pid.as_raw_pid() as u32).zip(file));
-                false
+    /// What has arrived, each with the process that the kernel says sent it. Each takes descriptors only in its turn.
+    pub fn receive(&mut self) -> impl Iterator<Item = (u32, File)> {
+        let Inbox { listener, silent, max_silent, .. } = self;
+        let accepted = listener.incoming().map_while(Result::ok).take(MAX_ACCEPTED_AT_ONCE);
+        std::mem::take(silent).into_iter().chain(accepted).filter_map(|connection| match take_file(&connection) {
+            Ok(file) => socket_peercred(&connection).ok().map(|sender| sender.pid.as_raw_pid() as u32).zip(file),
+            Err(Errno::AGAIN) => {
+                silent.push_back(connection);
+                silent.drain(..silent.len().saturating_sub(*max_silent));
+                None
             }
-            Err(error) => error == Errno::AGAIN,
-        });
-        self.silent.drain(..self.silent.len().saturating_sub(MAX_SILENT));
-        journals
+            Err(_) => None,
+        })
     }
 }
 

@@ -40,7 +40,7 @@ impl Journals {
     }
 
     /// Starts reading those that are new.
-    pub fn adopt(&mut self, journals: Vec<(u32, File)>) {
+    pub fn adopt(&mut self, journals: impl IntoIterator<Item = (u32, File)>) {
         let mut fresh = Vec::new();
         for (pid, file) in journals {
             let Some(inode) =
@@ -61,8 +61,10 @@ impl Journals {
         let mut fresh = Vec::new();
         self.readers.values_mut().for_each(|reader| reader.read(&mut fresh, &mut self.losses));
         self.hold(fresh);
-        let sent = self.inbox.as_mut().map(Inbox::receive).unwrap_or_default();
-        self.adopt(sent);
+        if let Some(mut inbox) = self.inbox.take() {
+            self.adopt(inbox.receive());
+            self.inbox = Some(inbox);
+        }
     }
 
     /// How many entries have been read and not passed on.

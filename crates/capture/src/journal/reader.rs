@@ -44,8 +44,8 @@ struct Ring {
 pub struct Reader {
     pub pid: u32,
     shared: Shared,
-    /// Holds the lock that makes this the only reader; `None` if another has it, or the journal is corrupt.
-    lock: Option<File>,
+    /// False if another reader has the lock, or the journal is corrupt.
+    is_reading: bool,
     rings: Vec<Ring>,
     /// Takes the process's times to the recorder's.
     clock_offset: i64,
@@ -79,16 +79,17 @@ impl Reader {
         let own_offset = procfs::monotonic_offset(std::process::id());
         let clock_offset = if procfs::exists(pid) { own_offset - procfs::monotonic_offset(pid) } else { 0 };
         let created = header.created.load(Relaxed).saturating_add_signed(clock_offset).min(dawdle_perf::now());
-        let (time, lock) = (created.max(start_ns), file.try_lock().is_ok().then_some(file));
-        into.push(JournalEntry { time, pid, tid: 0, call: Call::Opened { activity_offset, is_read: lock.is_some() } });
-        losses.taken += u64::from(lock.is_none());
+        // The lock lasts as long as the mapping does, and so needs no descriptor.
+        let (time, is_reading) = (created.max(start_ns), file.try_lock().is_ok());
+        into.push(JournalEntry { time, pid, tid: 0, call: Call::Opened { activity_offset, is_read: is_reading } });
+        losses.taken += u64::from(!is_reading);
 
         let is_foreign = procfs::status(pid, "NSpid").is_some_and(|ids| ids.contains('\t'));
         let foreign_tids = is_foreign.then(FxHashMap::default);
         let mut reader = Reader {
             pid,
             shared,
-            lock,
+            is_reading,
             rings: Vec::new(),
             clock_offset,
             foreign_tids,
@@ -97,14 +98,14 @@ impl Reader {
             opened_at: time,
             read_at: time,
         };
-        if reader.lock.is_some() && created < start_ns {
+        if is_reading && created < start_ns {
             reader.skip_the_past(time, into);
         }
         Ok(reader)
     }
 
     pub fn read(&mut self, into: &mut Vec<JournalEntry>, losses: &mut Losses) {
-        if self.lock.is_none() {
+        if !self.is_reading {
             return;
         }
         let header = self.shared.header();
@@ -136,7 +137,7 @@ impl Reader {
     fn give_up(&mut self, into: &mut Vec<JournalEntry>, losses: &mut Losses) {
         losses.corrupt += 1;
         self.shared.header().is_read.store(0, Release);
-        self.lock = None;
+        self.is_reading = false;
         into.push(JournalEntry { time: self.read_at, pid: self.pid, tid: 0, call: Call::Gap { until: u64::MAX } });
     }
 
@@ -276,7 +277,7 @@ fn release(pid: u32, tid: u32, ring: &Ring, into: &mut Vec<JournalEntry>) {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        if self.lock.is_some() {
+        if self.is_reading {
             self.shared.header().is_read.store(0, Release);
         }
     }

@@ -56,10 +56,12 @@ impl Reach {
     pub fn open(self, id: u64, targets: &[u32]) -> io::Result<(Vec<Uprobes>, bool)> {
         let mut events = Vec::new();
         if let Reach::Families { launcher } = self {
+            // Each thread takes a descriptor, and the recorder needs some to go on.
+            let max_threads = MAX_THREADS.min(dawdle_elf::spare_descriptors() / 2);
             let mut add = |tid, processes| match Uprobes::open(id, Probed::Family(tid)) {
                 Ok(event) => {
                     events.push(event);
-                    processes <= MAX_PROCESSES && events.len() <= MAX_THREADS
+                    processes <= MAX_PROCESSES && events.len() <= max_threads
                 }
                 Err(error) => error.raw_os_error() == Some(libc::ESRCH),
             };
