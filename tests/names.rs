@@ -1,6 +1,7 @@
 //! Names from each source, and what stands in for one that is missing.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{BufRead, BufReader, Write},
     net::TcpListener,
@@ -36,6 +37,142 @@ fn cpp_with_inlined_frames_and_lines() {
             && profile.string(name.file).ends_with("inlined.cpp")
             && name.line == 9));
     }
+}
+
+#[test]
+fn no_template_of_the_standard_library_stays_mangled() {
+    let Some(lab) = Lab::new(&["g++", "clang++-19"]) else { return };
+    for compiler in ["g++", "clang++-19"] {
+        lab.run(&format!("{compiler} -std=c++20 $PROGRAMS/templates.cpp -o templates"));
+        let recording = lab.record("-- ./templates");
+        recording.assert_whole(&["main", "twice<int>", "std::swap<Slow>", "Slow::operator="]);
+        assert!(recording.of("cpu", &["_Z*"]).is_empty());
+    }
+}
+
+/// The stacks of `scopes` between `main` and `leaf`.
+fn scopes(lab: &Lab, compiler: &str, flags: &str) -> BTreeSet<Vec<String>> {
+    lab.build_with(compiler, "scopes.cpp", flags);
+    let recording = lab.record("-- ./scopes");
+    let between = |stack: &[String]| {
+        Some(stack.iter().skip_while(|name| *name != "main").take_while(|name| *name != "leaf").cloned().collect())
+    };
+    recording.of("cpu", &["main", "leaf"]).iter().filter_map(|sample| between(&sample.stack)).collect()
+}
+
+#[test]
+fn an_inlined_function_has_the_name_that_its_symbol_would_have() {
+    let Some(lab) = Lab::new(&["g++", "clang++-19"]) else { return };
+    let variants = [("g++", &["-g", "-g -flto", "-gdwarf-4 -gsplit-dwarf"][..]), ("clang++-19", &["-g"])];
+    for (compiler, variants) in variants {
+        let called = scopes(&lab, compiler, "-O0");
+        assert!(called.len() == 18 && called.contains(&vec!["main".into(), "parser::step".into()]), "{called:#?}");
+        for flags in variants {
+            let inlined = scopes(&lab, compiler, &format!("-DINLINED {flags}"));
+            let different = Vec::from_iter(inlined.symmetric_difference(&called));
+            assert!(different.is_empty(), "{compiler} {flags}: {different:#?}");
+        }
+    }
+}
+
+#[test]
+fn a_symbol_without_a_size_names_only_the_code_that_it_leads_to() {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    lab.build("unsized.c", "");
+    let recording = lab.record("-- ./unsized");
+    recording.assert_whole(&["main", "first", "by_hand"]);
+    recording.assert_whole(&["main", "second", "unsized+0x*"]);
+}
+
+#[test]
+fn folded_functions_are_listed_and_aliases_are_not() {
+    let Some(lab) = Lab::new(&["gcc", "ld.lld", "ld.gold", "mold"]) else { return };
+    for linker in ["lld", "gold", "mold"] {
+        lab.build("folded.c", &format!("-g -ffunction-sections -fuse-ld={linker} -Wl,--icf=all"));
+        let recording = lab.record("-- ./folded");
+        let samples = recording.assert_whole(&["main", "save or send_reply [folded]", "leaf"]);
+        assert!(recording.of("cpu", &["to_*"]).is_empty(), "{linker}");
+        recording.assert_whole(&["main", "fetch"]);
+        let filtered = lab.run("dawdle export --format jsonl --kind cpu --function send_reply");
+        assert!(filtered.lines().count() >= samples.len());
+    }
+}
+
+#[test]
+fn a_write_to_a_socket_is_not_shown_as_one_to_a_file() {
+    let Some(lab) = Lab::new(&["rustc"]) else { return };
+    lab.run("rustc -O -g $PROGRAMS/folded.rs");
+    let recording = lab.record("-- ./folded");
+    let waits = recording.sleeps(&["folded::main"]);
+    let longest = waits.iter().max_by_key(|wait| wait.weight_ns).unwrap();
+    let writers = Vec::from_iter(longest.stack.iter().filter(|name| name.contains("::write_vectored")));
+    assert!(writers.iter().any(|name| name.contains("UnixStream")), "{writers:?}");
+    assert!(writers.iter().all(|name| !name.contains("fs::") || name.ends_with("[folded]")), "{writers:?}");
+}
+
+const INLINED: [&str; 4] = ["main", "outer", "inner", "spin"];
+
+fn problems(recording: &Recording) -> String {
+    Vec::from_iter(recording.stats["problems"].as_array().into_iter().flatten().map(|each| each["problem"].to_string()))
+        .concat()
+}
+
+/// `split`, whose second unit has the code.
+fn build_split(lab: &Lab, compiler: &str, flags: &str) {
+    let compile = format!("{compiler} -O2 -gsplit-dwarf {flags} -c");
+    lab.run(&format!("{compile} $PROGRAMS/split.c -Dmain=other_main -Douter=other -o first.o"));
+    lab.run(&format!("{compile} $PROGRAMS/split.c -o split.o && {compiler} first.o split.o -o split"));
+}
+
+#[test]
+fn split_dwarf_in_dwo_files_and_in_a_package() {
+    let Some(lab) = Lab::new(&["gcc", "clang-19", "dwp", "llvm-dwp-19"]) else { return };
+    for (compiler, flags, packer) in [
+        ("gcc", "-gdwarf-4", Some("dwp")),
+        ("gcc", "-gdwarf-5", Some("llvm-dwp-19")),
+        ("gcc", "-gdwarf-5 -fdebug-types-section -gz", None),
+        ("clang-19", "-gdwarf-4", Some("llvm-dwp-19")),
+        ("clang-19", "-gdwarf-5", Some("llvm-dwp-19")),
+    ] {
+        println!("{compiler} {flags}");
+        build_split(&lab, compiler, flags);
+        lab.record("-- ./split").assert_whole(&INLINED);
+        if let Some(packer) = packer {
+            lab.run(&format!("{packer} first.dwo split.dwo -o split.dwp && rm *.dwo"));
+            lab.record("-- ./split").assert_whole(&INLINED);
+        }
+    }
+}
+
+#[test]
+fn split_dwarf_that_only_a_container_can_see() {
+    let Some(lab) = Lab::new(&["gcc", "unshare"]) else { return };
+    build_split(
+        &lab,
+        "gcc",
+        &format!("-g -fdebug-prefix-map={}=/mnt/build", lab.path("").display().to_string().trim_end_matches('/')),
+    );
+    let script = "mount -t tmpfs none /mnt && mkdir /mnt/build && mv *.dwo /mnt/build && ./split && sleep 1";
+    lab.record(&format!("-- unshare --mount sh -c '{script}'")).assert_whole(&INLINED);
+}
+
+#[test]
+fn a_dwo_that_is_missing_or_of_another_build_is_a_problem_until_it_is_given() {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    build_split(&lab, "gcc", "-g");
+    lab.run("mkdir kept && mv split.dwo kept");
+    for (then, complaint) in [("true", "lacks"), ("cp first.dwo split.dwo", "does not match")] {
+        lab.run(then);
+        let recording = lab.record("-- ./split");
+        recording.assert_whole(&["main", "outer"]);
+        assert!(recording.of("cpu", &["inner"]).is_empty());
+        let expected = format!("{complaint} {}", lab.path("split.dwo").display());
+        assert!(problems(&recording).contains(&expected), "{}", problems(&recording));
+    }
+    lab.run("dawdle name --debug-dir kept");
+    let named = lab.read();
+    named.assert_whole(&INLINED);
+    assert_eq!(problems(&named), "");
 }
 
 #[test]
@@ -143,6 +280,30 @@ fn debuginfod_is_asked_once_and_never_believed_blindly_or_waited_for_long() {
     for _ in 0..2 {
         record(&url).0.assert_whole(&CHAIN);
         assert_eq!(asked.load(Ordering::Relaxed), 1);
+    }
+}
+
+#[test]
+fn the_dwz_file_of_a_debug_file_is_fetched_too() {
+    for (flag, section) in [("", ".gnu_debugaltlink"), ("--dwarf-5", ".debug_sup")] {
+        let Some(lab) = Lab::new(&["gcc", "dwz", "objcopy", "readelf"]) else { return };
+        lab.build("split.c", "-g");
+        lab.run(&format!("cp split twin && dwz {flag} -m shared -M /nowhere/shared split twin"));
+        lab.run(&format!("objcopy --only-keep-debug --dump-section {section}=link split debug && strip split"));
+        let build_id = lab.run("readelf -n split | sed -n 's/.*Build ID: //p'");
+        let shared_id = lab.run("tail -c 20 link | od -An -v -tx1 | tr -d ' \\n'");
+        let serve = |id: &str, file| debuginfod(id.trim(), fs::read(lab.path(file)).ok()).0;
+        let (first, second) = (serve(&build_id, "debug"), serve(&shared_id, "shared"));
+
+        lab.run(&format!("NO_PROXY='*' DEBUGINFOD_URLS={first} dawdle record -- ./split"));
+        assert!(problems(&lab.read()).contains("lacks the dwz file /nowhere/shared"), "{}", problems(&lab.read()));
+        // The cache remembers that the first server does not have it.
+        lab.run(&format!("rm -r cache/{shared_id} && NO_PROXY='*' DEBUGINFOD_URLS={second} dawdle name"));
+        lab.read().assert_whole(&INLINED);
+        assert_eq!(problems(&lab.read()), "");
+
+        lab.run(&format!("rm -r cache && NO_PROXY='*' DEBUGINFOD_URLS='{first} {second}' dawdle record -- ./split"));
+        lab.read().assert_whole(&INLINED);
     }
 }
 

@@ -72,10 +72,7 @@ pub(crate) struct Facts {
 
 impl Facts {
     pub fn of(view: &View) -> Facts {
-        let is_runtime = |name: &str| {
-            let name = name.trim_start_matches(['<', '&']);
-            RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || START_UP.contains(&name)
-        };
+        let is_runtime = |name: &str| candidates(name).all(is_runtime);
         let is_system = |module: &Module| {
             module.kind == ModuleKind::Elf && SYSTEM_LIBRARIES.iter().any(|name| module.file_name().starts_with(name))
         };
@@ -95,6 +92,19 @@ impl Facts {
         }
         Facts { steps, frame_starts, faults: view.stacks_with(|name| name.ends_with("exc_page_fault")) }
     }
+}
+
+fn is_runtime(name: &str) -> bool {
+    // `<u64 as core::fmt::Display>::fmt` belongs to the trait.
+    let of_trait = name.split_once(" as ").filter(|(own, _)| own.starts_with('<') && !own.contains("::"));
+    let name = of_trait.map_or(name, |(_, of_trait)| of_trait).trim_start_matches(['<', '&']);
+    RUNTIME_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || START_UP.contains(&name)
+}
+
+/// The functions that a name may stand for: `a or b [folded]` is the code of both.
+pub(crate) fn candidates(name: &str) -> impl Iterator<Item = &str> {
+    let (list, most) = name.strip_suffix(" [folded]").map_or((name, 1), |list| (list, usize::MAX));
+    list.trim_end_matches(" or others").splitn(most, " or ")
 }
 
 /// Outermost first.
@@ -181,4 +191,17 @@ pub(crate) fn focus(view: &View, stack: UserStack, kernel_stack: StackId) -> Vec
         labels.push(if is_page_fault(view, kernel_stack) { Label::PageFault } else { Label::Kernel });
     }
     labels
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folded_code_is_a_librarys_only_if_all_its_functions_are() {
+        let is_library = |name| candidates(name).all(is_runtime);
+        assert!(is_library("<u64 as core::fmt::Display>::fmt or std::fmt::write or others [folded]"));
+        assert!(!is_library("std::vector<int>::size or store::Row::len [folded]"));
+        assert!(!is_library("<store::Row as core::fmt::Display>::fmt"));
+    }
 }

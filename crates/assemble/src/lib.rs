@@ -52,6 +52,6 @@ pub use raw::{
     Call, JournalEntry, Probed, RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, Rest, Sighting, Slot,
     StackCopy, Task, Unfinished,
 };
-pub use rename::{Renamed, name_again};
+pub use rename::{Renamed, missing_supplement, name_again};
 pub use survey::{FileSurvey, ProcessSurvey, survey_file, survey_process};
 pub use task_names::TaskNames;

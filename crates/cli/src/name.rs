@@ -1,9 +1,9 @@
 //! `dawdle name`, and the download of debug files that `record` ends with too.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{collections::HashSet, fs, ops::ControlFlow, os::unix::fs::MetadataExt, path::Path};
 
 use anyhow::ensure;
-use dawdle_assemble::{Renamed, name_again};
+use dawdle_assemble::{Renamed, missing_supplement, name_again};
 use dawdle_elf::{DebugSearch, debuginfod};
 use dawdle_profile::{Module, ModuleKind, Profile, Writer};
 
@@ -20,7 +20,7 @@ use crate::{
 pub fn run(arguments: &Name) -> anyhow::Result<()> {
     let (input, search) = (&arguments.input.file, arguments.debug.search());
     let output = arguments.output.as_ref().unwrap_or(input);
-    let Renamed { named, detailed } = if folder::is_folder(input) {
+    let Renamed { named, detailed, .. } = if folder::is_folder(input) {
         rename_each(arguments, &search)?
     } else {
         ensure!(
@@ -48,8 +48,8 @@ fn rename_each(arguments: &Name, search: &DebugSearch) -> anyhow::Result<Renamed
     for path in folder::finished_files(&arguments.input.file, &arguments.input.period.range()?)? {
         ensure!(signals.next().is_none(), "stopped before {}", path.display());
         match rename(&path, &path, search, &mut signals) {
-            Ok(Renamed { named, detailed }) => {
-                total = Renamed { named: total.named + named, detailed: total.detailed + detailed }
+            Ok(Renamed { named, detailed, .. }) => {
+                total = Renamed { named: total.named + named, detailed: total.detailed + detailed, ..total }
             }
             Err(error) => terminal::warn(format_args!("{error:#}")),
         }
@@ -87,17 +87,36 @@ fn rename_read(
 }
 
 fn download(mut client: debuginfod::Client, profile: &Profile, search: &DebugSearch, signals: &mut Signals) {
-    let lacks_debug_file = |module: &&Module| {
-        module.kind == ModuleKind::Elf
-            && !module.notes.has_debug_info
-            && !module.build_id.is_empty()
-            && !search.has(&module.build_id)
+    let modules = || {
+        let all = profile.modules().map(|(_, module)| module);
+        all.filter(|module| module.kind == ModuleKind::Elf && !module.build_id.is_empty())
     };
-    let wanted: Vec<&Module> = profile.modules().map(|(_, module)| module).filter(lacks_debug_file).collect();
+    let lacks_debug_file = |module: &&Module| !module.notes.has_debug_info && !search.has(&module.build_id);
+    let debug_files = modules().filter(lacks_debug_file).map(|module| (module, module.build_id.clone()));
+    if fetch_each(&mut client, "debug file", debug_files.collect(), signals).is_continue() {
+        // Only a debug file says which dwz file it needs. Those of one package need the same.
+        let mut ids = HashSet::new();
+        let supplements = modules().filter_map(|module| Some((module, missing_supplement(module, search)?)));
+        _ = fetch_each(
+            &mut client,
+            "dwz file",
+            supplements.filter(|(_, id)| ids.insert(id.clone())).collect(),
+            signals,
+        );
+    }
+}
+
+/// Breaks off where further downloads have no point.
+fn fetch_each(
+    client: &mut debuginfod::Client,
+    kind: &str,
+    wanted: Vec<(&Module, Vec<u8>)>,
+    signals: &mut Signals,
+) -> ControlFlow<()> {
     let mut line = StatusLine::at_cursor();
-    for (done, module) in wanted.iter().enumerate() {
+    for (done, (module, id)) in wanted.iter().enumerate() {
         let name = fit(module.file_name(), 30);
-        let fetched = client.fetch(&module.build_id, &mut |(received, total)| {
+        let fetched = client.fetch(id, &mut |(received, total)| {
             let of_total = total.map(|total| format!(" of {}", size(total))).unwrap_or_default();
             line.show(|| {
                 format!("fetching {}/{} {name}: {}{of_total} · Ctrl-C skips", done + 1, wanted.len(), size(received))
@@ -106,16 +125,17 @@ fn download(mut client: debuginfod::Client, profile: &Profile, search: &DebugSea
         });
         line.clear();
         match fetched {
-            Ok(()) => terminal::say(format_args!("fetched the debug file of {name}")),
+            Ok(()) => terminal::say(format_args!("fetched the {kind} of {name}")),
             Err(debuginfod::Error::NotFound) => {}
             Err(error) => {
-                terminal::warn(format_args!("no debug file for {name}: {error}"));
+                terminal::warn(format_args!("no {kind} for {name}: {error}"));
                 if !client.has_servers()
                     || matches!(error, debuginfod::Error::Stopped | debuginfod::Error::Cache { .. })
                 {
-                    break;
+                    return ControlFlow::Break(());
                 }
             }
         }
     }
+    ControlFlow::Continue(())
 }

@@ -7,11 +7,12 @@ use std::{
     sync::Arc,
 };
 
+use dawdle_unwind::Bytes;
 use gimli::Reader;
 
 use crate::{ElfFile, Root, debuginfod, hex, inflate, open_regular};
 
-const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+pub(crate) const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 const MAX_LISTED_FILES: usize = 2000;
 
 /// Where a file came from, which is where its debug file is looked for first.
@@ -95,13 +96,18 @@ impl DebugSearch {
 
     /// The file into which `dwz` moved what `debug` shares with others.
     pub(crate) fn supplement(&self, debug: &Arc<ElfFile>, root: &Root) -> Option<Arc<ElfFile>> {
-        let link = debug.section(".gnu_debugaltlink")?.bytes;
-        let path = link.text_at(0, 4096)?;
-        let build_id = link.from_offset(path.len() + 1).ok().filter(|id| id.len() <= 64)?.to_slice().ok()?.into_owned();
-        let below_system = Path::new(&path).strip_prefix(SYSTEM_FOLDER).unwrap_or(Path::new(""));
+        let SupplementLink { path, id } = SupplementLink::of(debug)?;
+        let below_system = path.strip_prefix(SYSTEM_FOLDER).unwrap_or(Path::new(path.file_name().unwrap_or_default()));
         let given = self.folders.iter().map(|base| open_regular(&base.join(below_system)));
-        let mut by_name = [root.open(Path::new(&path))].into_iter().chain(given).filter_map(parse);
-        self.by_build_id(&build_id, root).or_else(|| by_name.find(|file| file.build_id() == build_id))
+        let mut by_name = [root.open(&path)].into_iter().chain(given).filter_map(parse);
+        self.by_build_id(&id, root).or_else(|| by_name.find(|file| has_id(file, &id)))
+    }
+
+    /// The id by which debuginfod knows the `dwz` file that this module's debug information needs and lacks.
+    pub fn missing_supplement(&self, build_id: &[u8], file: Option<Arc<ElfFile>>, origin: &Origin) -> Option<Vec<u8>> {
+        let debug = self.find(build_id, file.as_ref(), origin);
+        let debug = debug.iter().chain(&file).find(|file| file.header(".debug_info").is_some())?;
+        SupplementLink::of(debug).filter(|_| self.supplement(debug, &origin.root).is_none()).map(|link| link.id)
     }
 
     fn by_build_id(&self, build_id: &[u8], root: &Root) -> Option<Arc<ElfFile>> {
@@ -112,8 +118,40 @@ impl DebugSearch {
         let cached = cached.chain(self.in_perf_cache(build_id).map(|place| place.join("debug")));
         let own = self.folders.iter().map(|base| below(base)).chain([system.clone()]).chain(cached);
         let candidates = own.map(|path| open_regular(&path)).chain(std::iter::once_with(|| root.open(&system)));
-        candidates.filter_map(parse).find(|debug| debug.build_id() == build_id)
+        candidates.filter_map(parse).find(|debug| has_id(debug, build_id))
     }
+}
+
+/// Where a debug file says that its `dwz` file is.
+pub(crate) struct SupplementLink {
+    pub path: PathBuf,
+    /// Its build id, or the checksum that DWARF 5 has in place of one.
+    id: Vec<u8>,
+}
+
+impl SupplementLink {
+    pub fn of(debug: &Arc<ElfFile>) -> Option<SupplementLink> {
+        let Some(link) = debug.section(".gnu_debugaltlink") else { return Self::in_debug_sup(debug, false) };
+        Self::read(link.bytes, |rest| Some(rest.len()))
+    }
+
+    /// Both files have this section, and a flag in it says which is which.
+    fn in_debug_sup(file: &Arc<ElfFile>, is_supplement: bool) -> Option<SupplementLink> {
+        let mut link = file.section(".debug_sup")?.bytes;
+        let (_version, flag) = (link.read_u16().ok()?, link.read_u8().ok()?);
+        Self::read(link, |rest| rest.read_uleb128().ok()?.try_into().ok()).filter(|_| (flag != 0) == is_supplement)
+    }
+
+    fn read(mut link: Bytes, id_len: impl Fn(&mut Bytes) -> Option<usize>) -> Option<SupplementLink> {
+        let path = link.read_null_terminated_slice().ok()?.text_at(0, 4096)?.into();
+        let len = id_len(&mut link).filter(|len| (1..=64).contains(len))?;
+        Some(SupplementLink { path, id: link.split(len).ok()?.to_slice().ok()?.into_owned() })
+    }
+}
+
+/// Whether this is the file that a build id, or a link to a `dwz` file, asks for.
+pub(crate) fn has_id(file: &Arc<ElfFile>, id: &[u8]) -> bool {
+    file.build_id() == id || SupplementLink::in_debug_sup(file, true).is_some_and(|own| own.id == id)
 }
 
 fn parse(file: io::Result<File>) -> Option<Arc<ElfFile>> {

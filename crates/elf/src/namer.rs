@@ -2,12 +2,18 @@
 
 use std::{cell::OnceCell, sync::Arc};
 
-use dawdle_unwind::go::GoTable;
+use dawdle_unwind::{Section, go::GoTable};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 use crate::{
-    DebugSearch, ElfFile, Origin, debug_file, demangle::demangle, dwarf::DebugInfo, plt::Plt, symbols::SymbolTable,
+    DebugSearch, ElfFile, Origin, debug_file,
+    demangle::demangle,
+    dwarf::{self, DebugInfo, Problem},
+    plt::Plt,
+    symbols::{Evidence, Function, SymbolTable},
 };
+
+const MAX_CODE_SEGMENTS: usize = 16;
 
 /// A function, and the place in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,10 +35,13 @@ pub struct Namer {
     symbols: Vec<SymbolTable>,
     /// A word for each of them.
     symbol_sources: Vec<&'static str>,
+    /// The executable segments.
+    code: Vec<Section>,
     go: Option<GoTable>,
     debug_info: Option<DebugInfo>,
     plt: OnceCell<Plt>,
-    problem: Option<String>,
+    /// Why there is no `debug_info`.
+    problem: Option<Problem>,
 }
 
 impl Namer {
@@ -68,13 +77,12 @@ impl Namer {
         symbols.extend(file.as_ref().and_then(|file| SymbolTable::read(file, SHT_DYNSYM, false)));
         symbol_sources.resize(symbols.len(), "dynsym");
 
-        let debug_info = both()
-            .find(has_dwarf)
-            .filter(|_| reads_dwarf)
-            .map(|file| DebugInfo::read(file, search.supplement(file, &origin.root).as_ref()));
-        let problem = debug_info.as_ref().and_then(|read| read.as_ref().err()).map(dwarf_problem);
+        let debug_info =
+            both().find(has_dwarf).filter(|_| reads_dwarf).map(|file| DebugInfo::read(file, origin, search));
+        let problem = debug_info.as_ref().and_then(|read| read.as_ref().err()).cloned();
         let go = file.as_ref().and_then(ElfFile::go_table);
         Namer {
+            code: file.as_ref().map(code_of).unwrap_or_default(),
             file,
             symbols,
             symbol_sources,
@@ -98,13 +106,19 @@ impl Namer {
 
     /// Whether [`names`](Namer::names) gives any. DWARF, which is slow to read, is asked last.
     pub fn has_name(&mut self, address: u64, function_start: Option<u64>) -> bool {
-        self.symbols.iter().any(|table| table.name(address, function_start).is_some())
+        symbol(&self.symbols, address, Evidence { function_start, code: &self.code }).is_some()
             || !self.names(address, function_start).is_empty()
     }
 
     /// The first fault met so far.
     pub fn problem(&self) -> Option<String> {
-        self.file.as_ref().and_then(|file| file.problem()).or_else(|| self.problem.clone())
+        let of_debug_info = self.debug_info.as_ref().and_then(DebugInfo::problem).or(self.problem.as_ref());
+        self.file.as_ref().and_then(|file| file.problem()).or(of_debug_info.map(Problem::to_string))
+    }
+
+    /// Whether a [`problem`](Namer::problem) is one that other debug files could mend.
+    pub fn is_about_debug_info(problem: &str) -> bool {
+        problem.starts_with(dwarf::PROBLEM_SUBJECT)
     }
 
     /// The function at `address` and those inlined into it there, outermost first; none if it has no name.
@@ -113,14 +127,20 @@ impl Namer {
             let target = self.plt.get_or_init(|| Plt::read(file)).target(address);
             return vec![Name::bare(target.map_or("[plt]".into(), |target| demangle(&target) + "@plt"))];
         }
-        let mut names =
-            self.debug_info.as_mut().map_or(Ok(Vec::new()), |info| info.names(address)).unwrap_or_else(|error| {
-                self.problem.get_or_insert_with(|| dwarf_problem(&error));
-                Vec::new()
-            });
-        // The symbol has the qualified name, which DWARF lacks for functions of internal linkage.
-        let symbol = || self.symbols.iter().find_map(|table| table.name(address, function_start));
-        match (self.go_name(address).or_else(|| Some(Name::bare(demangle(&symbol()?)))), names.first_mut()) {
+        let (symbols, code) = (&self.symbols, &self.code[..]);
+        let symbol_name = match symbol(symbols, address, Evidence { function_start, code }) {
+            // The lines and inlined functions there are those of whichever function was kept.
+            Some(Function { name, is_folded: true }) if self.go_name(address).is_none() => {
+                return vec![Name::bare(name)];
+            }
+            function => function.map(|function| Name::bare(function.name)),
+        };
+        let certain_symbol = |address| {
+            let function = symbol(symbols, address, Evidence { function_start: None, code })?;
+            (!function.is_folded).then_some(function.name)
+        };
+        let mut names = self.debug_info.as_mut().map(|info| info.names(address, &certain_symbol)).unwrap_or_default();
+        match (self.go_name(address).or(symbol_name), names.first_mut()) {
             (Some(name), Some(outermost)) => outermost.function = name.function,
             (Some(name), None) => names.push(name),
             (None, Some(outermost)) if outermost.function.is_empty() => names.clear(),
@@ -138,11 +158,11 @@ impl Namer {
     }
 }
 
-fn dwarf_problem(error: &gimli::Error) -> String {
-    match error {
-        gimli::Error::Io => {
-            "its debug information cannot be read, or inflates to more than 512 MB or 256 times its size".into()
-        }
-        _ => format!("its debug information is faulty: {error}"),
-    }
+fn symbol(tables: &[SymbolTable], address: u64, evidence: Evidence) -> Option<Function> {
+    tables.iter().find_map(|table| table.function(address, evidence))
+}
+
+fn code_of(file: &Arc<ElfFile>) -> Vec<Section> {
+    let segments = file.segments.iter().filter(|segment| segment.is_code);
+    segments.filter_map(|segment| file.segment_contents(segment)).take(MAX_CODE_SEGMENTS).collect()
 }

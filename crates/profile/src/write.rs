@@ -113,6 +113,13 @@ impl<W: Write> Writer<W> {
         });
     }
 
+    /// Takes back the problem that earlier notes gave.
+    pub fn withdraw_problem(&mut self, module: ModuleId) {
+        self.record(record::MODULE_NOTES, |put| {
+            _ = put.number(module.0).bytes(b"").bytes(b"").number(false).number(true)
+        });
+    }
+
     /// A new frame, without a name as yet.
     pub fn frame(&mut self, module: ModuleId, address: u64, function_start: Option<u64>) -> FrameId {
         let into_function = function_start.and_then(|start| address.checked_sub(start));

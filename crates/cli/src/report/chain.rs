@@ -4,6 +4,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::terminal::fit;
 
+/// It ends the list of functions that share their code.
+const FOLDED: &str = " [folded]";
+
 pub const LONGEST_NAME: usize = 48;
 
 /// `frames`, outermost first, on at most `most_lines`. What does not fit goes from the outer end.
@@ -46,6 +49,10 @@ pub fn shorten(name: &str, columns: usize) -> String {
     if name.width() <= columns {
         return name.into();
     }
+    if let Some(list) = name.strip_suffix(FOLDED) {
+        let names = Vec::from_iter(list.split(" or ").map(|name| shorten(name, columns / 3)));
+        return names.join(" or ") + FOLDED;
+    }
     let (short, kept_depth) = (without_arguments(name), usize::from(name.starts_with('<')));
     let mut rest = short.as_str();
     while rest.width() > columns
@@ -59,6 +66,9 @@ pub fn shorten(name: &str, columns: usize) -> String {
 
 /// `Mutex::lock`: the function and what it belongs to.
 pub fn without_path(name: &str) -> String {
+    if let Some(list) = name.strip_suffix(FOLDED) {
+        return Vec::from_iter(list.split(" or ").map(without_path)).join(" or ") + FOLDED;
+    }
     let short = without_arguments(name).replace("<>", "");
     let start = short.rmatch_indices("::").nth(1).filter(|_| !name.starts_with('<')).map_or(0, |(at, _)| at + 2);
     // A module's name adds little to a free function's.
@@ -101,5 +111,12 @@ mod tests {
             ["std::sync::Mutex<T>::lock", "std::thread::sleep", "read"].map(without_path),
             ["Mutex::lock", "sleep", "read"]
         );
+    }
+
+    #[test]
+    fn folded_functions_are_shortened_each_by_itself() {
+        let name = "app::Key::operator< or app::store::Row::len [folded]";
+        assert_eq!(shorten(name, 30), "Key::operator< or Row::len [folded]");
+        assert_eq!(without_path(name), "Key::operator< or Row::len [folded]");
     }
 }

@@ -166,6 +166,9 @@ impl Reader {
                     *note = note.take().or(Some(take.text()?).filter(|text| !text.is_empty()));
                 }
                 notes.has_debug_info |= take.flag()?;
+                if take.flag() == Some(true) {
+                    notes.problem = None;
+                }
             }
             record::FRAME => {
                 let (module, address) = (ModuleId(take.id(profile.modules.len())?), take.number()?);

@@ -1,8 +1,10 @@
 //! Everything that knows registers and instructions: x86-64.
 
+mod extent;
 mod idioms;
 mod simulate;
 
+pub use extent::reachable_code;
 pub(crate) use idioms::{entry_point, frameless_step, is_musl_entry, is_planted_return, is_signal_trampoline};
 pub(crate) use simulate::{simulate_entry, simulate_from, simulate_return};
 
