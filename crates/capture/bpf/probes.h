@@ -5,8 +5,9 @@
 #include "threads.h"
 
 enum { MAX_FETCHES = 8, MAX_STEPS = 6, MAX_TEXTS = 4, TEXT_BYTES = 512, NO_FETCH = 255 };
-// After the registers.
-enum { BASE_PC = REGISTER_COUNT, BASE_THREAD_POINTER, BASE_ZERO, BASE_COUNT = 32 };
+// After the registers. From BASE_SAVED on come those that may hold arguments, as they were at the function's entry.
+enum { BASE_PC = REGISTER_COUNT, BASE_THREAD_POINTER, BASE_ZERO, BASE_SAVED = 20, BASE_COUNT = 32 };
+enum { SAVED_REGISTERS = BASE_COUNT - BASE_SAVED, GOROUTINE = 14 };
 // A guess is an offset, which is a multiple of 8, plus the index of a text.
 enum { MAX_OFFSET = 2048 };
 enum { REWIND_NEVER, REWIND_ALWAYS, REWIND_UNLESS_PUSHED };
@@ -28,9 +29,11 @@ struct site {
     struct fetch fetches[MAX_FETCHES];
     u16 guess;
     u8 searches, lacks_offset, fetch_count, text_count;
-    u8 rewind; // with REWIND_UNLESS_PUSHED, plus the register
-    u8 unused;
+    u8 rewind;              // with REWIND_UNLESS_PUSHED, plus the register
+    u8 function;            // tells apart the functions that share a frame
     u8 texts[MAX_TEXTS][2]; // the fetches of its start and its length
+    s32 depth;              // of the stack pointer below where it was at the entry
+    u8 saves, repeats, restores, is_go;
 };
 
 struct hit {
@@ -43,13 +46,29 @@ struct hit {
     char text[TEXT_BYTES];
 };
 
-_Static_assert(sizeof(struct site) == 528 && sizeof(struct hit) == 112 + TEXT_BYTES, "");
+_Static_assert(sizeof(struct site) == 536 && sizeof(struct hit) == 112 + TEXT_BYTES, "");
 
 // The program may sleep, so its working memory goes with the thread.
 struct probing {
     struct hit hit;
     u64 bases[BASE_COUNT], word;
-    u32 text_bytes;
+    u32 text_bytes, has_saved;
+};
+
+// A fiber may return on another thread, and a goroutine's frame is counted from the top of its stack, which moves.
+struct call {
+    u64 image, goroutine, frame, function;
+};
+
+// A goroutine begins with this.
+struct go_stack {
+    u64 low, high;
+};
+
+struct saved_call {
+    u64 registers[SAVED_REGISTERS];
+    struct go_stack stack;
+    u64 may_repeat; // it has just jumped, or not, back to its entry
 };
 
 struct {
@@ -69,6 +88,8 @@ MAP(sites, MAP_ARRAY, u32, struct site, 1);
 MAP(site_numbers, MAP_HASH, u32, u32, 1);
 // By the address after a probed instruction of one byte.
 MAP(rewinds, MAP_LRU_HASH, u64, u8, 1);
+// An entry outlasts its call, whose return may have several probes. The next call with that frame takes it over.
+MAP(saved_calls, MAP_LRU_HASH, struct call, struct saved_call, 1);
 MAP(lost_hits, MAP_ARRAY, u32, u32, 1);
 
 static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
@@ -137,7 +158,7 @@ GLOBAL int take_step(struct probing *p, struct step *step) {
 }
 
 GLOBAL int fetch(struct probing *p, struct fetch *fetch, int has_guess) {
-    if (!p || !fetch)
+    if (!p || !fetch || (fetch->base >= BASE_SAVED && !p->has_saved))
         return 0;
     p->word = p->bases[fetch->base % BASE_COUNT] + p->bases[fetch->index % BASE_COUNT] * fetch->scale + fetch->offset;
     for (u32 index = 0; index < MAX_STEPS && index < fetch->step_count; index++)
@@ -202,6 +223,37 @@ GLOBAL int search(struct probing *p, struct site *site, u32 offset) {
     return 0;
 }
 
+// Go moves the pointers into a stack when it moves the stack, and so this does for a saved one.
+GLOBAL u64 moved_with_stack(u64 value, u64 low, u64 high, u64 new_high) {
+    return value >= low && value < high ? value + new_high - high : value;
+}
+
+// Keeps a call's arguments from its entry to its return. True if `p->bases` has them now.
+GLOBAL int follow_call(struct probing *p, struct site *site) {
+    if (!p || !site)
+        return 0;
+    struct saved_call fresh = {};
+    u64 goroutine = site->is_go ? p->bases[GOROUTINE] : 0;
+    if (site->is_go && read_user(&fresh.stack, sizeof fresh.stack, goroutine))
+        return 0;
+    struct call call = {p->hit.image, goroutine, p->bases[SP] + site->depth - fresh.stack.high, site->function};
+    struct saved_call *saved = map_lookup(&saved_calls, &call);
+    if (site->saves && !(saved && saved->may_repeat)) {
+        __builtin_memcpy(fresh.registers, p->bases, sizeof fresh.registers);
+        map_update(&saved_calls, &call, &fresh, 0);
+        return 0;
+    }
+    if (!saved)
+        return 0;
+    saved->may_repeat = site->repeats;
+    if (!site->restores)
+        return 0;
+    for (u32 index = 0; index < SAVED_REGISTERS; index++)
+        p->bases[BASE_SAVED + index] =
+            moved_with_stack(saved->registers[index], saved->stack.low, saved->stack.high, fresh.stack.high);
+    return 1;
+}
+
 SECTION("uprobe.s")
 int probed(struct entry_registers *context) {
     struct task_struct *task = current_task();
@@ -230,6 +282,7 @@ int probed(struct entry_registers *context) {
     p->hit.time = time, p->hit.pc = context->ip, p->hit.site = *number;
     p->hit.pid = tid_of(task->group_leader), p->hit.tid = tid_of(task);
     p->hit.image = image_of(task);
+    p->has_saved = site->saves | site->repeats | site->restores ? follow_call(p, site) : 0;
     if (site->searches)
         for (u32 offset = 0; offset < MAX_OFFSET && (!offset || site->lacks_offset); offset += 8)
             search(p, site, offset);

@@ -1,11 +1,11 @@
 //! A file's functions by name.
 
-use std::{ops::Range, sync::Arc};
+use std::{cell::OnceCell, ops::Range, sync::Arc};
 
 use dawdle_unwind::{Bytes, Method, Table, go::GoTable};
 use object::{LittleEndian as LE, elf};
 
-use crate::{DebugSearch, ElfFile, MAX_NAME_BYTES, Origin, debug_file, demangle::demangle};
+use crate::{DebugSearch, ElfFile, MAX_NAME_BYTES, Origin, debug_file, demangle::demangle, plt::Plt};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Function {
@@ -37,6 +37,7 @@ pub struct Catalog {
     pub(crate) debug: Option<Arc<ElfFile>>,
     pub(crate) supplement: Option<Arc<ElfFile>>,
     go: Option<GoTable>,
+    plt: OnceCell<Plt>,
 }
 
 impl Catalog {
@@ -44,7 +45,7 @@ impl Catalog {
         let is_whole = file.header(".debug_info").and(file.header(".symtab")).is_some();
         let debug = if is_whole { None } else { search.find(file.build_id(), Some(&file), origin) };
         let supplement = search.supplement(debug.as_ref().unwrap_or(&file), &origin.root);
-        Catalog { go: file.go_table(), file, debug, supplement }
+        Catalog { go: file.go_table(), file, debug, supplement, plt: OnceCell::new() }
     }
 
     /// Those whose symbol passes `is_wanted` before it is demangled, sorted by name.
@@ -79,7 +80,23 @@ impl Catalog {
     /// What the file has from `address` to the end of its segment.
     pub fn code_at(&self, address: u64) -> Option<Bytes> {
         self.file.segments.iter().find(|s| s.is_code && address.wrapping_sub(s.address) < s.len)?;
+        self.bytes_at(address)
+    }
+
+    /// The same for code or data.
+    pub fn bytes_at(&self, address: u64) -> Option<Bytes> {
         Some(self.file.loaded_from(address)?.bytes)
+    }
+
+    /// How the code at `address` makes its calls.
+    pub fn convention_at(&self, address: u64) -> Convention {
+        if self.go.as_ref().is_some_and(|go| go.is_go_code(address)) { Convention::Go } else { Convention::C }
+    }
+
+    /// The symbol of another file that the stub or the GOT's slot at `address` leads to.
+    pub fn import_at(&self, address: u64) -> Option<String> {
+        let plt = self.plt.get_or_init(|| Plt::read(&self.file));
+        plt.target(address).or_else(|| plt.bound_at(address))
     }
 
     /// The executable segments.
@@ -89,7 +106,7 @@ impl Catalog {
 
     /// Whether `address` is in a stub that leads to another file.
     pub fn is_stub(&self, address: u64) -> bool {
-        crate::plt::Plt::holds(&self.file, address)
+        Plt::holds(&self.file, address)
     }
 
     pub fn unwind_table(&self) -> Table {

@@ -58,7 +58,16 @@ impl Plt {
             let next = section.address.wrapping_add(at as u64 + 6);
             self.slots.get(&next.wrapping_add_signed(i32::from_le_bytes(displacement).into()))
         })?;
-        let name = self.symbols.u32_at(*symbol as usize * size_of::<elf::Sym64<LE>>())?;
+        self.name(*symbol)
+    }
+
+    /// The function that the GOT's slot at `address` is bound to.
+    pub(crate) fn bound_at(&self, address: u64) -> Option<String> {
+        self.name(*self.slots.get(&address)?)
+    }
+
+    fn name(&self, symbol: u32) -> Option<String> {
+        let name = self.symbols.u32_at(symbol as usize * size_of::<elf::Sym64<LE>>())?;
         self.names.text_at(name as usize, MAX_NAME_BYTES)
     }
 }

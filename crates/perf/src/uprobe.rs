@@ -6,7 +6,7 @@
 
 use std::{
     io,
-    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
 use perf_event_open_sys::bindings as abi;
@@ -70,6 +70,12 @@ impl Uprobes {
         let command = LinkCommand { program, event, attach_type: ATTACH_PERF_EVENT, flags: 0, cookie };
         // SAFETY: the command outlives the call, has the size given, and holds no pointer.
         owned(unsafe { libc::syscall(libc::SYS_bpf, LINK_CREATE, &raw const command, size_of::<LinkCommand>()) })
+    }
+}
+
+impl AsFd for Uprobes {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }
 

@@ -21,6 +21,6 @@ pub use governor::{Governor, Order, Usage};
 pub use near::suggestion;
 pub use plan::{Candidate, File, Plan, Planner};
 pub use rules::{PRESETS, Role, Rules};
-pub use site::{Fetch, Hit, MAX_FETCHES, MAX_STEPS, MAX_TEXTS, Operation, Rewind, Site, Step};
+pub use site::{Fetch, Hit, MAX_FETCHES, MAX_STEPS, MAX_TEXTS, Operation, Rewind, SavedCall, Site, Step};
 pub use syntax::Mistake;
 pub use tracker::{Finding, Tracker};

@@ -59,7 +59,24 @@ pub struct Site {
     pub texts: Vec<(u8, Option<u8>)>,
     /// It is not yet known which text, at which offset, is the name.
     pub searches: bool,
+    pub call: Option<SavedCall>,
     pub(crate) uses: Vec<Use>,
+}
+
+/// A probe on a return reads memory through the arguments as they were at the entry, so an engine keeps those for each
+/// call. This is a site's part in that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SavedCall {
+    /// Tells apart the functions that share a frame, because one has jumped to the other.
+    pub function: u8,
+    /// How far the stack pointer is below where it was at the function's entry.
+    pub depth: i64,
+    /// Its stack may move, and the arguments that point there with it.
+    pub is_go: bool,
+    pub saves: bool,
+    /// The site may jump back to the entry, where the arguments then stay as they were saved.
+    pub repeats: bool,
+    pub restores: bool,
 }
 
 /// What an engine read at a site. During a search there is one for each guess that led to text, and then one without.
@@ -117,9 +134,14 @@ pub(crate) enum Naming {
 pub(crate) enum Action {
     /// A rule applies here and now.
     Apply(Role, usize),
+    /// The function that is being entered has ways out without a probe, so only its caller can show its return. The key
+    /// is its return address; those listed are probed.
+    CheckCaller(usize, Arc<[u64]>),
     /// The function of a `request` or `return` rule is entered, or left.
     Enter(usize),
     Exit(usize),
+    /// It jumps back to its own entry, which is no new call. For a `return` rule.
+    Repeat(usize),
     /// It jumps to where it cannot be followed. The key is its return address; those listed are probed.
     Escape(usize, Arc<[u64]>),
     /// It jumps to an entry, which is no new call.
@@ -141,6 +163,8 @@ impl Fetch {
     pub const PC: u8 = 16;
     pub const THREAD_POINTER: u8 = 17;
     pub const ZERO: u8 = 18;
+    /// Plus the number of a register for arguments: that register as it was at the function's entry.
+    pub const SAVED: u8 = 20;
 
     pub(crate) fn of(base: u8, offset: i64) -> Fetch {
         Fetch { base, index: Fetch::ZERO, scale: 0, offset, steps: Vec::new() }
@@ -159,12 +183,18 @@ impl Fetch {
 impl Site {
     pub(crate) fn at(Place { address, is_stepped, rewind, .. }: Place, semaphore: Option<u64>) -> Site {
         let (fetches, texts, uses) = Default::default();
-        Site { address, semaphore, is_stepped, rewind, fetches, texts, searches: false, uses }
+        Site { address, semaphore, is_stepped, rewind, fetches, texts, searches: false, call: None, uses }
     }
 
     /// Whether it needs an offset that is not known.
     pub fn lacks_offset(&self) -> bool {
         self.fetches.iter().flat_map(|fetch| &fetch.steps).any(|step| step.adds_guess)
+    }
+
+    /// Whether it is there for a probe that was asked for, and not only to watch a language's runtime.
+    pub fn is_asked_for(&self) -> bool {
+        let is_of_rule = |used: &Use| matches!(used.action, Action::Apply(..) | Action::Enter(_));
+        self.uses.is_empty() || self.uses.iter().any(is_of_rule)
     }
 
     /// Whether a hit can begin a request. Such a probe is best placed after the others.

@@ -1,6 +1,6 @@
 //! What the recorder and the program on uprobes share. `bpf/probes.h` is its twin and has the comments.
 
-use dawdle_probes::{Fetch, Hit, MAX_FETCHES, MAX_STEPS, MAX_TEXTS, Operation, Rewind, Site, Step};
+use dawdle_probes::{Fetch, Hit, MAX_FETCHES, MAX_STEPS, MAX_TEXTS, Operation, Rewind, SavedCall, Site, Step};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 const NO_FETCH: u8 = 255;
@@ -36,8 +36,11 @@ pub struct SiteEntry {
     fetch_count: u8,
     text_count: u8,
     rewind: u8,
-    unused: u8,
+    function: u8,
     texts: [[u8; 2]; MAX_TEXTS],
+    depth: i32,
+    /// Whether it saves, repeats and restores, and whether it is Go's.
+    call: [u8; 4],
 }
 
 /// The text follows.
@@ -58,11 +61,15 @@ pub struct HitHeader {
     flags: u8,
 }
 
-const _: () = assert!(size_of::<SiteEntry>() == 528 && size_of::<HitHeader>() == 112);
+const _: () = assert!(size_of::<SiteEntry>() == 536 && size_of::<HitHeader>() == 112);
 
 impl SiteEntry {
     pub fn new(site: &Site) -> SiteEntry {
+        let SavedCall { function, depth, is_go, saves, repeats, restores } = site.call.unwrap_or_default();
         let mut entry = SiteEntry {
+            function,
+            depth: depth as i32,
+            call: [saves, repeats, restores, is_go].map(u8::from),
             searches: site.searches.into(),
             lacks_offset: site.lacks_offset().into(),
             fetch_count: site.fetches.len() as u8,

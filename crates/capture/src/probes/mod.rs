@@ -3,15 +3,21 @@
 mod abi;
 mod census;
 mod janitor;
+mod lease;
+mod misses;
 mod placer;
 mod planned;
+mod probed_file;
 mod reach;
 mod survey;
+mod tracees;
 mod tracefs;
 mod trap_cost;
 
 use std::{
+    collections::VecDeque,
     ffi::OsString,
+    os::fd::AsRawFd,
     sync::mpsc::{Receiver, Sender},
     thread::JoinHandle,
 };
@@ -23,6 +29,7 @@ use dawdle_assemble::{Assembler, JournalEntry, procfs};
 use dawdle_perf::now;
 use dawdle_probes::{File, Finding, Governor, Order, Rules, Tracker, Usage};
 use dawdle_profile::{Counters, counter};
+use misses::Misses;
 pub(crate) use placer::Parts;
 use placer::{Job, Reply};
 pub(crate) use planned::Planned;
@@ -33,8 +40,11 @@ use zerocopy::FromBytes;
 use crate::{bpf::Map, spool::Spool};
 
 const MAX_SITES: usize = 4096;
-pub(crate) const MAP_SIZES: [(&str, usize); 4] =
-    [("hits", 8 << 20), ("sites", MAX_SITES), ("site_numbers", MAX_SITES), ("rewinds", 4 * MAX_SITES)];
+/// Of the calls whose arguments are kept for their returns.
+const MAX_SAVED_CALLS: usize = 16_384;
+pub(crate) const MAP_SIZES: [(&str, usize); 5] =
+    [("hits", 8 << 20), ("sites", MAX_SITES), ("site_numbers", MAX_SITES), ("rewinds", 4 * MAX_SITES), ("saved_calls", MAX_SAVED_CALLS)];
+const TARGETS_INTERVAL_NS: u64 = 1_000_000_000;
 /// Of one round, so that the other rings get their turn.
 const MAX_HITS_AT_ONCE: usize = 100_000;
 
@@ -77,6 +87,17 @@ pub(crate) struct Probes {
     skipping_since: Option<u64>,
     is_removed: bool,
     reaches_everyone: bool,
+    /// The times of the gaps that the hits have not reached yet.
+    gaps: VecDeque<u64>,
+    misses: Misses,
+    /// Those that the profile has yet to get.
+    unstored_notes: Vec<String>,
+    targets_told_at: u64,
+}
+
+/// The same file, even if it has no path any more.
+fn reopen(file: &std::fs::File) -> std::io::Result<std::fs::File> {
+    std::fs::File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
 impl Probes {
@@ -88,14 +109,16 @@ impl Probes {
         self.receive();
         let mut bytes = Vec::new();
         for _ in 0..MAX_HITS_AT_ONCE {
-            let Some(record) = self.hits.next() else { break };
-            (*record).clone_into(&mut bytes);
-            drop(record);
+            if self.hits.next().map(|record| (*record).clone_into(&mut bytes)).is_none() {
+                self.pass_gaps(u64::MAX);
+                break;
+            }
             let Ok((header, text)) = HitHeader::read_from_prefix(&bytes) else { continue };
             let hit = header.hit(text, self.clock_offset);
             if self.tracker.site(hit.site).is_none() {
                 self.receive();
             }
+            self.pass_gaps(hit.time);
             if header.lost > self.lost && !self.is_removed {
                 self.tracker.deafen(self.last_hit_time);
                 self.tracker.listen(hit.time);
@@ -114,6 +137,11 @@ impl Probes {
         if !opened.is_empty() {
             self.send(Job::Search(opened, assembler.target_pids()));
         }
+        if now() - self.targets_told_at > TARGETS_INTERVAL_NS {
+            self.targets_told_at = now();
+            self.send(Job::NoteTargets(assembler.target_pids()));
+        }
+        self.unstored_notes.drain(..).for_each(|note| assembler.note_limit(&note));
         for finding in self.tracker.take_findings() {
             match finding {
                 Finding::Return { pid, address, rule } => {
@@ -160,7 +188,8 @@ impl Probes {
         ] {
             counters.set(format!("{}{word}", counter::PROBES), count);
         }
-        for (word, count) in [("unnamed", tally.unnamed), ("ended_at_jump", tally.ended_at_jump)] {
+        self.misses.count(counters);
+        for (word, count) in [("unnamed", tally.unnamed), ("ended_at_jump", tally.ended_at_jump), ("unseen_return", tally.unseen_return)] {
             if count > 0 {
                 counters.set(format!("{}{word}", counter::REQUEST_FAULTS), count);
             }
@@ -185,6 +214,17 @@ impl Probes {
                  install the program's debug symbols"
                     .into(),
             );
+        }
+    }
+
+    /// Gives up the requests that were open at a gap before `time`.
+    fn pass_gaps(&mut self, time: u64) {
+        while let Some(&gap) = self.gaps.front().filter(|&&gap| gap <= time) {
+            self.gaps.pop_front();
+            if !self.is_removed {
+                self.tracker.deafen(gap.max(self.last_hit_time));
+                self.tracker.listen(gap.max(self.last_hit_time));
+            }
         }
     }
 
@@ -213,7 +253,7 @@ impl Probes {
         while let Ok(reply) = self.replies.try_recv() {
             match reply {
                 Reply::Sites(sites) => self.tracker.add_sites(sites),
-                Reply::Watching { pid, address } => self.tracker.watch_return(pid, address),
+                Reply::Watching { pid, address, rule } => self.tracker.watch_return(pid, address, rule),
                 Reply::TrapCost(cost) => self.trap_cost = Some(cost),
                 Reply::Placed => {
                     self.is_removed = false;
@@ -221,6 +261,12 @@ impl Probes {
                     self.governor.placed();
                 }
                 Reply::ReachesEveryone => self.reaches_everyone = true,
+                Reply::Gap(time) => self.gaps.push_back(time),
+                Reply::Miss(miss) => {
+                    let note = self.misses.add(miss);
+                    self.unstored_notes.extend(note.clone());
+                    self.notes.extend(note);
+                }
                 Reply::Note(note) => self.notes.push(note),
             }
         }

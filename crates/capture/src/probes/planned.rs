@@ -86,6 +86,10 @@ impl Planned {
             skipping_since: None,
             is_removed: false,
             reaches_everyone: false,
+            gaps: Default::default(),
+            misses: Default::default(),
+            unstored_notes: Vec::new(),
+            targets_told_at: 0,
         };
         probes.receive();
         Ok(probes)

@@ -77,6 +77,10 @@ impl Tracefs {
         })
     }
 
+    pub fn janitor(&self) -> Option<&Janitor> {
+        self.janitor.as_deref()
+    }
+
     /// Each place is an offset in the file, with that of its semaphore.
     pub fn define(&mut self, file: &File, places: &[(u64, Option<u64>)]) -> io::Result<Definition> {
         self.count += 1;

@@ -98,7 +98,7 @@ impl Planner {
             let (name, is_go) = (&copies[0].name, copies[0].convention == Convention::Go);
             let registers: &[u8] = if is_go { &arch::GO_ARGUMENTS } else { &arch::C_ARGUMENTS };
             let fetches = Vec::from_iter(registers[..=MAX_TEXTS].iter().map(|&register| Fetch::of(register, 0)));
-            let entries = copies.iter().take(most).filter_map(|function| code.entry(function));
+            let entries = copies.iter().take(most).filter_map(|function| code.entry(function, true));
             let sites = entries.map(|entry| site(entry, None, fetches.clone(), is_go)).collect();
             let probe = if name.contains(char::is_whitespace) { format!("\"{name}\"") } else { name.clone() };
             Candidate { probe, arguments: None, sites, is_go }

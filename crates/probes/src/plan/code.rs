@@ -3,76 +3,78 @@
 //! A return probe would replace the return address, which breaks exceptions, moving stacks and stack walks. So the
 //! instructions that return are probed, with those of whatever the function jumps to.
 
-use std::ops::Range;
+use std::{cell::OnceCell, ops::Range, rc::Rc};
 
 use dawdle_elf::{Catalog, Convention, Function};
 use dawdle_unwind::{Found, Rule, Table};
 use gimli::Reader;
+use rustc_hash::FxHashMap;
 
-use crate::arch::{Body, DIRECT_CALL, Place, SP, Way};
+use super::landing_pads::LandingPads;
+use crate::arch::{self, Body, Comeback, DIRECT_CALL, Image, Place, SP, Way};
 
 const MAX_FUNCTION_BYTES: u64 = 4 << 20;
-/// Of one function: its cold parts, and the functions that it ends by jumping to.
-const MAX_PIECES: usize = 32;
 const MAX_CALLERS: usize = 200;
+/// Of the C and C++ libraries.
+#[rustfmt::skip]
+const NEVER_RETURN: [&str; 25] = [
+    "abort", "exit", "_exit", "_Exit", "quick_exit", "pthread_exit", "thrd_exit", "err", "errx", "verr", "verrx",
+    "longjmp", "_longjmp", "siglongjmp", "__longjmp_chk", "__assert_fail", "__stack_chk_fail", "__chk_fail",
+    "__cxa_throw", "__cxa_rethrow", "__cxa_bad_cast", "__cxa_bad_typeid", "__cxa_call_unexpected", "_Unwind_Resume",
+    "_ZSt9terminatev",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Return,
-    /// A jump to the entry of a function whose calls are requests.
+    /// A jump to the function's own entry, or to that of one whose calls are requests.
     Reenter,
     /// A jump to code that cannot be followed.
-    Escape {
-        is_certain: bool,
-    },
+    Escape,
+}
+
+pub struct Exits {
+    pub places: Vec<(Place, Exit)>,
+    /// Otherwise the function may be left in a way that cannot be found, or cannot be probed.
+    pub are_all: bool,
 }
 
 pub struct Code<'a> {
     catalog: &'a Catalog,
     table: Option<Table>,
     rules: dawdle_unwind::Rules,
+    landing_pads: OnceCell<LandingPads>,
+    comebacks: FxHashMap<u64, Comeback>,
+    /// The one that was followed last, by its range.
+    last_body: Option<(Range<u64>, Rc<Body>)>,
 }
 
 impl Code<'_> {
     pub fn new(catalog: &Catalog) -> Code<'_> {
-        Code { catalog, table: None, rules: Default::default() }
+        let (table, rules, landing_pads, comebacks, last_body) = Default::default();
+        Code { catalog, table, rules, landing_pads, comebacks, last_body }
     }
 
-    pub fn entry(&mut self, function: &Function) -> Option<Place> {
-        self.body_of(function)?.1.entry(function.convention == Convention::Go)
+    pub fn entry(&mut self, function: &Function, keeps_arguments: bool) -> Option<Place> {
+        self.body_of(function)?.entry(function.convention == Convention::Go, keeps_arguments)
     }
 
-    pub fn exits(&mut self, function: &Function, entries: &[u64]) -> Vec<(Place, Exit)> {
-        let Some((range, body)) = self.body_of(function) else { return Vec::new() };
-        let is_go = function.convention == Convention::Go;
-        let entry = body.entry(is_go).map_or(range.start, |place| place.address);
-        let (mut ways, mut pieces, mut exits) = (body.ways_out(Some(entry)), vec![range], Vec::new());
-        while let Some((place, way)) = ways.pop() {
-            match way {
-                Way::Return => exits.push((place, Exit::Return)),
-                Way::Computed if is_go || self.has_frame(place.address) => {}
-                Way::Computed => exits.push((place, Exit::Escape { is_certain: true })),
-                // It has grown its stack, and has not been entered yet.
-                Way::Jump { target, .. } if is_go && (function.code.start..entry).contains(&target) => {}
-                Way::Jump { target, is_conditional } => {
-                    if entries.contains(&target) || (function.code.start..=entry).contains(&target) {
-                        exits.push((place, Exit::Reenter));
-                    }
-                    if pieces.iter().any(|piece| piece.contains(&target)) {
-                        continue;
-                    }
-                    let can_follow = pieces.len() < MAX_PIECES && !self.catalog.is_stub(target);
-                    match can_follow.then(|| self.body_around(target)).flatten() {
-                        Some((range, body)) => {
-                            pieces.push(range);
-                            ways.extend(body.ways_out(None));
-                        }
-                        None => exits.push((place, Exit::Escape { is_certain: !is_conditional })),
-                    }
-                }
+    /// `entry` is the function's own probe, and `entries` are the starts of the functions whose calls are requests.
+    pub fn exits(&mut self, function: &Function, entry: Place, entries: &[u64]) -> Exits {
+        let Some(body) = self.body_of(function) else { return Exits { places: Vec::new(), are_all: false } };
+        let (ways, are_all) = body.ways_out();
+        let (start, is_go) = (function.code.start, function.convention == Convention::Go);
+        let exit = |way| match way {
+            Way::Return => Some(Exit::Return),
+            // It may as well be a jump to the code that was not found.
+            Way::Escape => are_all.then_some(Exit::Escape),
+            // It has grown its stack, and has not been entered yet.
+            Way::Jump(target) if is_go && (start..entry.address).contains(&target) => None,
+            Way::Jump(target) => {
+                (entries.contains(&target) || (start..=entry.address).contains(&target)).then_some(Exit::Reenter)
             }
-        }
-        exits
+        };
+        Exits { places: ways.into_iter().filter_map(|(place, way)| Some((place, exit(way)?))).collect(), are_all }
     }
 
     /// Where the file's own direct calls of the function return to.
@@ -84,46 +86,62 @@ impl Code<'_> {
                 let next = segment.address.wrapping_add((segment.bytes.len() - rest.len() + 4) as u64);
                 if rest.u32_at(0).is_some_and(|by| next.wrapping_add_signed((by as i32).into()) == function.code.start)
                 {
-                    found.extend(self.after_call(next));
+                    found.extend(self.piece_around(next).and_then(|caller| self.body(caller)?.after_call(next)));
                 }
             }
         }
         found
     }
 
-    /// A cheaper place for a probe on a return, where its result is not ready yet.
-    pub fn before_return(&mut self, address: u64) -> Option<Place> {
-        self.body_around(address)?.1.before_return(address)
+    /// A cheaper place for a probe on one of the function's returns, where its result is not ready yet.
+    pub fn before_return(&mut self, function: &Function, address: u64) -> Option<Place> {
+        self.body_of(function)?.before_return(address)
     }
 
-    pub fn after_call(&mut self, address: u64) -> Option<Place> {
-        self.body_around(address)?.1.after_call(address)
+    /// For an address that a call has been seen to return to. That call is code, even if nothing is known to lead to it.
+    pub fn after_seen_call(&mut self, address: u64) -> Option<Place> {
+        let caller = self.piece_around(address)?;
+        self.body(caller.clone())?.after_call(address).or_else(|| {
+            let call = arch::call_before(address, caller.start, &self.read(caller.start..address)?)?;
+            Body::follow(caller, Some(call), false, self)?.after_call(address)
+        })
     }
 
     fn table(&mut self) -> &mut Table {
         self.table.get_or_insert_with(|| self.catalog.unwind_table())
     }
 
-    /// A jump from inside a frame stays in the function.
-    fn has_frame(&mut self, pc: u64) -> bool {
-        let table = self.table.get_or_insert_with(|| self.catalog.unwind_table());
-        match table.find(dawdle_unwind::Place { pc, interrupted: true }, &mut self.rules) {
-            Found::Entry(entry) if !entry.source.is_guess() => {
-                matches!(entry.rule, Rule::Step(step) if (step.cfa.register.0, step.cfa.offset) != (SP, 8))
-            }
-            _ => false,
-        }
+    fn body_of(&mut self, function: &Function) -> Option<Rc<Body>> {
+        let range = match function.code.start..function.code.end {
+            range if range.is_empty() => self.piece_around(range.start).filter(|found| found.start == range.start)?,
+            range => range,
+        };
+        self.body(range)
     }
 
-    fn body_of(&mut self, function: &Function) -> Option<(Range<u64>, Body)> {
-        match function.code.start..function.code.end {
-            range if range.is_empty() => self.body_around(range.start).filter(|(found, _)| found.start == range.start),
-            range => self.body(range),
+    fn body(&mut self, range: Range<u64>) -> Option<Rc<Body>> {
+        if self.last_body.as_ref().is_none_or(|(last, _)| *last != range) {
+            self.catalog.code_at(range.start)?;
+            let is_go = self.catalog.convention_at(range.start) == Convention::Go;
+            self.last_body = Some((range.clone(), Body::follow(range, None, is_go, self)?.into()));
         }
+        self.last_body.as_ref().map(|(_, body)| body.clone())
+    }
+}
+
+impl Image for Code<'_> {
+    fn read(&self, range: Range<u64>) -> Option<Vec<u8>> {
+        let len = range.end.checked_sub(range.start).filter(|&len| len <= MAX_FUNCTION_BYTES)?;
+        Some(self.catalog.bytes_at(range.start)?.split(len as usize).ok()?.to_slice().ok()?.into())
+    }
+
+    fn is_position_independent(&self) -> bool {
+        self.catalog.file.offset_of(0).is_some()
     }
 
     /// By its unwind entry, which stripped files have too.
-    fn body_around(&mut self, address: u64) -> Option<(Range<u64>, Body)> {
+    fn piece_around(&mut self, address: u64) -> Option<Range<u64>> {
+        self.catalog.code_at(address).filter(|_| !self.catalog.is_stub(address))?;
         let table = self.table();
         let start = table.function_start(address)?;
         let (mut inside, mut outside) = (address, address.checked_add(MAX_FUNCTION_BYTES)?);
@@ -131,12 +149,70 @@ impl Code<'_> {
             let middle = inside.midpoint(outside);
             *if table.function_start(middle) == Some(start) { &mut inside } else { &mut outside } = middle;
         }
-        self.body(start..outside)
+        Some(start..outside)
     }
 
-    fn body(&self, range: Range<u64>) -> Option<(Range<u64>, Body)> {
-        let mut bytes = self.catalog.code_at(range.start)?;
-        bytes.truncate(Some(range.end - range.start).filter(|&len| len <= MAX_FUNCTION_BYTES)? as usize).ok()?;
-        Body::read(range.start, &bytes.to_slice().ok()?).map(|body| (range, body))
+    fn has_frame(&mut self, pc: u64) -> Option<bool> {
+        let table = self.table.get_or_insert_with(|| self.catalog.unwind_table());
+        match table.find(dawdle_unwind::Place { pc, interrupted: true }, &mut self.rules) {
+            Found::Entry(entry) if !entry.source.is_guess() => match entry.rule {
+                Rule::Step(step) => Some((step.cfa.register.0, step.cfa.offset) != (SP, 8)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn landing_pads(&mut self, piece: &Range<u64>) -> Option<Vec<u64>> {
+        self.landing_pads.get_or_init(|| LandingPads::new(self.catalog)).of(self.catalog, piece)
+    }
+
+    fn comeback(&mut self, callee: u64) -> Comeback {
+        if let Some(&known) = self.comebacks.get(&callee) {
+            return known;
+        }
+        let comeback = match self.piece_around(callee).filter(|piece| piece.start == callee) {
+            Some(piece) => self.read(piece).map_or(Comeback::Usual, |bytes| arch::comeback(callee, &bytes)),
+            None => match self.catalog.import_at(callee) {
+                Some(name) if NEVER_RETURN.contains(&name.as_str()) => Comeback::Never,
+                Some(name) if name.starts_with("_ZSt") && name.contains("__throw_") => Comeback::Never,
+                _ => Comeback::Usual,
+            },
+        };
+        *self.comebacks.entry(callee).or_insert(comeback)
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn corpus() {
+    use iced_x86::*;
+    for path in std::env::var("FILES").unwrap_or_default().split_whitespace() {
+        let elf = dawdle_elf::ElfFile::open(std::fs::File::open(path).unwrap()).unwrap();
+        let origin = dawdle_elf::Origin { path: path.into(), root: dawdle_elf::Root::own().unwrap().into() };
+        let catalog = Catalog::new(elf, &origin, &Default::default());
+        let mut code = Code::new(&catalog);
+        let (mut n, mut inc, mut missing, mut noentry, mut first, mut stepped, mut was_stepped, mut foreign) = (0, vec![], vec![], vec![], 0, 0,0,0);
+        let began = std::time::Instant::now();
+        let all = catalog.functions(|_| true);
+        for f in all.iter().step_by(all.len() / 6000 + 1) {
+            let Some(bytes) = code.read(f.code.start..f.code.end) else { continue };
+            if bytes.is_empty() { continue }
+            n += 1;
+            let Some(entry) = code.entry(f, true) else { noentry.push(f.name.clone()); continue };
+            let sweep = Vec::from_iter(Decoder::with_ip(64, &bytes, f.code.start, 0));
+            let one = sweep.iter().find(|i| !matches!(i.mnemonic(), Mnemonic::Endbr64|Mnemonic::Nop)).unwrap_or(&sweep[0]);
+            first += (entry.address == one.ip()) as u32;
+            stepped += entry.is_stepped as u32;
+            was_stepped += !(one.code() == iced_x86::Code::Push_r64 || one.op0_kind()==OpKind::NearBranch64) as u32;
+            let exits = code.exits(f, entry, &[]);
+            foreign += exits.places.iter().any(|(p,_)| !(f.code.start..f.code.end).contains(&p.address)) as u32;
+            let lost = sweep.iter().find(|i| i.flow_control() == FlowControl::Return && !exits.places.iter().any(|(p, _)| p.address == i.ip()));
+            if !exits.are_all { inc.push(format!("{}@{:x}", f.name, f.code.start)) } else if let Some(l) = lost { missing.push(format!("{}@{:x}", f.name, l.ip())) }
+        }
+        println!("{path}: {n} in {:?}; first {first} stepped {stepped} (was {was_stepped}) foreign {foreign}", began.elapsed());
+        for (w, l) in [("incomplete", inc), ("MISSING", missing), ("noentry", noentry)] {
+            println!("  {w} {}: {:.700}", l.len(), l.iter().step_by(l.len()/12+1).map(|s| s[s.len().saturating_sub(70)..].to_string()).collect::<Vec<_>>().join("  "));
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod candidates;
 mod code;
+mod landing_pads;
 mod lookup;
 mod reads;
 mod runtimes;
@@ -12,13 +13,13 @@ pub use candidates::Candidate;
 use code::{Code, Exit};
 use dawdle_elf::{Catalog, Convention, DebugSearch, ElfFile, Function, Origin, Usdt};
 use lookup::{is_called, stem};
-use reads::{Arguments, Part, Reads};
+use reads::{Arguments, Reads};
 
 use crate::{
-    Fetch, Mistake, Role, Rules, Site,
+    Fetch, Mistake, Role, Rules, SavedCall, Site,
     arch::Place,
-    site::Action,
-    syntax::{Point, Probe, Value},
+    site::{Action, Use},
+    syntax::{Point, Probe},
 };
 
 /// A name that fits more functions than this, as a template's may, is refused.
@@ -47,6 +48,7 @@ pub struct Planner {
 
 /// The making of one file's plan.
 struct Draft<'a> {
+    rules: &'a Rules,
     catalog: &'a Catalog,
     code: Code<'a>,
     file_name: String,
@@ -116,7 +118,7 @@ impl Planner {
         let requested = chosen.iter().filter(|(index, ..)| self.rules.all[*index].role == Role::Request);
         let entries = Vec::from_iter(requested.flat_map(|(.., (functions, _))| functions).map(|one| one.code.start));
 
-        let (mut draft, mut has_go) = (self.draft(&catalog, file), false);
+        let (mut draft, mut has_go, mut found) = (self.draft(&catalog, file), false, Vec::new());
         for (index, probe, (functions, notes)) in chosen {
             if functions.len() > MAX_FUNCTIONS {
                 return Err(probe
@@ -127,21 +129,23 @@ impl Planner {
             let role = self.rules.all[index].role;
             functions.iter().try_for_each(|function| draft.add_function(index, role, probe, function, &entries))?;
             for note in notes.into_iter().filter(|note| catalog.code_at(note.address).is_some()) {
-                let reads = draft.reads(probe, Part::All, &Arguments::Usdt(note))?;
+                let reads = draft.reads(probe, &Arguments::Usdt(note))?;
                 draft.add(Place::nop(note.address), note.semaphore, Action::Apply(role, index), reads);
             }
-            self.found[index] = true;
+            found.push(index);
         }
         runtimes::add(&mut draft, &functions, has_calls, has_go);
-        Ok(draft.finish())
+        let plan = draft.finish();
+        found.into_iter().for_each(|index| self.found[index] = true);
+        Ok(plan)
     }
 
-    /// For a rule's function, which has been seen to return to `address` by way of a jump that could not be followed.
+    /// For a rule's function, which has been seen to return to `address` by a way that has no probe.
     pub fn plan_return(&self, file: &File, address: u64, rule: usize) -> Option<Plan> {
         let catalog = self.catalog(file);
         let mut draft = self.draft(&catalog, file);
-        let (place, probe) = (draft.code.after_call(address)?, &self.rules.all[rule].choices[0]);
-        draft.add_exit(rule, probe, place, Convention::C).ok()?;
+        let (place, probe) = (draft.code.after_seen_call(address)?, &self.rules.all[rule].choices[0]);
+        draft.add_exit(rule, probe, place, catalog.convention_at(address)).ok()?;
         Some(draft.finish())
     }
 
@@ -149,10 +153,10 @@ impl Planner {
         Catalog::new(file.elf.clone(), &file.origin, &self.search)
     }
 
-    fn draft<'a>(&self, catalog: &'a Catalog, file: &File) -> Draft<'a> {
+    fn draft<'a>(&'a self, catalog: &'a Catalog, file: &File) -> Draft<'a> {
         let (offsets, plan) = Default::default();
         let (code, file_name) = (Code::new(catalog), file.name());
-        Draft { catalog, code, file_name, keeps_raw_names: self.keeps_raw_names, offsets, plan }
+        Draft { rules: &self.rules, catalog, code, file_name, keeps_raw_names: self.keeps_raw_names, offsets, plan }
     }
 }
 
@@ -167,54 +171,84 @@ impl Draft<'_> {
         entries: &[u64],
     ) -> Result<(), Mistake> {
         let Function { convention, .. } = *function;
-        let Some(entry) = self.code.entry(function) else {
-            let file = &self.file_name;
-            return Err(probe
-                .spot
-                .mistake(format!("its code in {file} is not safe to probe: it has data in it, or starts with an instruction that the kernel refuses. Probe its caller")));
+        // All rules on one function share its entry, where they apply in their order.
+        let keeps_arguments = self.rules_on(probe).any(|(_, other)| other.values().next().is_some());
+        let Some(entry) = self.code.entry(function, keeps_arguments) else {
+            return Err(probe.spot.mistake(format!(
+                "its code in {} is not safe to probe: it starts with data, or with an instruction that the kernel \
+                 refuses. Probe its caller",
+                self.file_name
+            )));
         };
+        let reads = self.reads(probe, &Arguments::Registers(convention))?;
         if role != Role::Request && matches!(probe.point, Point::Entry(_)) {
-            let reads = self.reads(probe, Part::All, &Arguments::Registers(convention))?;
             self.add(entry, None, Action::Apply(role, rule), reads);
             return Ok(());
         }
-        let reads = self.reads(probe, Part::Arguments, &Arguments::Registers(convention))?;
-        self.add(entry, None, Action::Enter(rule), reads.framed(entry));
-        let mut exits = self.code.exits(function, entries);
-        if !probe.values().any(Value::is_returned) {
-            for (place, _) in exits.iter_mut().filter(|(_, exit)| *exit == Exit::Return) {
-                *place = self.code.before_return(place.address).unwrap_or(*place);
-            }
-        }
-        let may_escape = exits.iter().any(|(_, exit)| matches!(exit, Exit::Escape { .. }));
-        let returns = if may_escape { self.code.returns_from(function) } else { Vec::new() };
+        let saved = self.saved_call(probe);
+        let call = saved.map(|call| SavedCall { saves: true, ..call });
+        self.add(entry, None, Action::Enter(rule), Reads { call, ..reads }.framed(entry));
+
+        let exits = self.code.exits(function, entry, if role == Role::Request { entries } else { &[] });
+        let needs_callers = !exits.are_all || exits.places.iter().any(|(_, exit)| *exit == Exit::Escape);
+        let returns = if needs_callers { self.code.returns_from(function) } else { Vec::new() };
         let probed: Arc<[u64]> = returns.iter().map(|place| place.address).collect();
-        for (place, exit) in exits.into_iter().chain(returns.into_iter().map(|place| (place, Exit::Return))) {
-            let bare = Reads::bare(convention).framed(place);
+        let bare = Reads::bare(convention);
+        let with_return_address = |place: Place| {
+            Reads { key: Some(Fetch::of(crate::arch::SP, place.depth).loaded()), ..bare.clone() }.framed(place)
+        };
+        if !exits.are_all {
+            self.add(entry, None, Action::CheckCaller(rule, probed.clone()), with_return_address(entry));
+        }
+        for (place, exit) in exits.places {
             match exit {
-                Exit::Return => self.add_exit(rule, probe, place, convention)?,
-                Exit::Reenter if role == Role::Request => self.add(place, None, Action::Reenter, bare),
-                Exit::Escape { is_certain: true } => {
-                    let key = Some(Fetch::of(crate::arch::SP, 0).loaded());
-                    self.add(place, None, Action::Escape(rule, probed.clone()), Reads { key, ..bare });
+                Exit::Return if probe.reads_at_return() => self.add_exit(rule, probe, place, convention)?,
+                Exit::Return => {
+                    let place = self.code.before_return(function, place.address).unwrap_or(place);
+                    self.add_exit(rule, probe, place, convention)?;
                 }
-                Exit::Reenter | Exit::Escape { .. } => {}
+                Exit::Reenter if role == Role::Request => {
+                    self.add(place, None, Action::Reenter, bare.clone().framed(place));
+                }
+                Exit::Reenter => {
+                    let call = saved.map(|call| SavedCall { repeats: true, ..call });
+                    self.add(place, None, Action::Repeat(rule), Reads { call, ..bare.clone() }.framed(place));
+                }
+                Exit::Escape => self.add(place, None, Action::Escape(rule, probed.clone()), with_return_address(place)),
             }
         }
-        Ok(())
+        returns.into_iter().try_for_each(|place| self.add_exit(rule, probe, place, convention))
     }
 
     fn add_exit(&mut self, rule: usize, probe: &Probe, place: Place, convention: Convention) -> Result<(), Mistake> {
-        let reads = self.reads(probe, Part::Returned, &Arguments::Registers(convention))?;
-        self.add(place, None, Action::Exit(rule), reads.framed(place));
+        let reads = self.reads(probe, &Arguments::Saved(convention))?;
+        let call = self.saved_call(probe).map(|call| SavedCall { restores: true, ..call });
+        self.add(place, None, Action::Exit(rule), Reads { call, ..reads }.framed(place));
         Ok(())
+    }
+
+    /// The probes on the same function, each with its rule.
+    fn rules_on(&self, probe: &Probe) -> impl Iterator<Item = (usize, &Probe)> {
+        let rules = self.rules.all.iter().enumerate();
+        let probes = rules.flat_map(|(index, rule)| rule.choices.iter().map(move |probe| (index, probe)));
+        probes.filter(|(_, other)| other.point.name() == probe.point.name())
+    }
+
+    fn saved_call(&self, probe: &Probe) -> Option<SavedCall> {
+        let (first, _) = self.rules_on(probe).next().filter(|_| probe.needs_saved_arguments())?;
+        Some(SavedCall { function: first as u8, ..SavedCall::default() })
     }
 
     /// Uses of one instruction share a site if what they read fits.
     fn add(&mut self, place: Place, semaphore: Option<u64>, action: Action, reads: Reads) {
         let sites = &mut self.plan.sites;
         let here = |site: &&mut Site| site.address == place.address;
-        if sites.iter_mut().filter(here).any(|site| site.uses.iter().any(|known| known.action == action)) {
+        // A return that follows a call ends that call too, at another depth.
+        let has_it = |site: &mut Site| {
+            let frame = |known: &Use| known.frame.map(|slot| &site.fetches[usize::from(slot)]);
+            site.uses.iter().any(|known| known.action == action && frame(known) == reads.frame.as_ref())
+        };
+        if sites.iter_mut().filter(here).any(has_it) {
             return;
         }
         if !sites.iter_mut().filter(here).any(|site| reads.add_to(site, &action)) {

@@ -6,11 +6,11 @@ use dawdle_elf::{Convention, Usdt};
 
 use super::Draft;
 use crate::{
-    Fetch, MAX_FETCHES, MAX_STEPS, Mistake, Operation, Site, Step,
+    Fetch, MAX_FETCHES, MAX_STEPS, Mistake, Operation, SavedCall, Site, Step,
     arch::{self, Place},
     names::Style,
     site::{Action, Naming, Slot, Use},
-    syntax::{Name, Probe, Root, Term, Test, Value},
+    syntax::{Name, Point, Probe, Root, Term, Test, Value},
 };
 
 /// In a goroutine.
@@ -18,15 +18,9 @@ const STACK_TOP: i64 = 8;
 
 pub enum Arguments<'a> {
     Registers(Convention),
+    /// At a return, as they were at the entry.
+    Saved(Convention),
     Usdt(&'a Usdt),
-}
-
-/// A return probe reads its arguments at the entry.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Part {
-    All,
-    Arguments,
-    Returned,
 }
 
 /// A [`Use`] that has no site yet.
@@ -39,16 +33,44 @@ pub struct Reads {
     pub naming: Naming,
     /// Each is a number, or a text's start and perhaps its length.
     pub names: Vec<Vec<Fetch>>,
+    pub call: Option<SavedCall>,
+}
+
+impl Probe {
+    /// Whether it can only apply at the return itself.
+    pub fn reads_at_return(&self) -> bool {
+        self.names_at_return() || self.values().any(|value| self.reads_late(value))
+    }
+
+    /// Whether its arguments have to be kept until the return.
+    pub fn needs_saved_arguments(&self) -> bool {
+        let names = self.names.iter().flat_map(Name::values).filter(|_| self.names_at_return());
+        names.chain(self.values().filter(|value| self.reads_late(value))).any(|value| !value.is_returned())
+    }
+
+    fn reads_late(&self, value: &Value) -> bool {
+        matches!(self.point, Point::Return(_)) && (value.is_returned() || value.terms.contains(&Term::Load))
+    }
+
+    fn names_at_return(&self) -> bool {
+        self.names.iter().any(|name| match name {
+            Name::Fixed(_) => false,
+            Name::Number(value) => self.reads_late(value),
+            Name::Text { .. } => matches!(self.point, Point::Return(_)),
+        })
+    }
 }
 
 impl Reads {
     pub fn bare(convention: Convention) -> Reads {
         let is_go = convention == Convention::Go;
-        Reads { frame: None, is_go, key: None, conditions: Vec::new(), naming: Naming::Nothing, names: Vec::new() }
+        let (frame, key, conditions, names, call) = Default::default();
+        Reads { frame, is_go, key, conditions, naming: Naming::Nothing, names, call }
     }
 
     pub fn framed(self, place: Place) -> Reads {
-        Reads { frame: Some(Fetch::of(arch::SP, place.depth)), ..self }
+        let call = self.call.map(|call| SavedCall { depth: place.depth, is_go: self.is_go, ..call });
+        Reads { frame: Some(Fetch::of(arch::SP, place.depth)), call, ..self }
     }
 
     /// False if it does not fit beside what the site reads already.
@@ -75,8 +97,11 @@ impl Reads {
         };
         let like = if let Naming::Text { like, .. } = &self.naming { Some(like) } else { None };
         let texts = Vec::from_iter(names.iter().filter(|_| like.is_some()).map(|name| (name[0], name.get(1).copied())));
-        let fits = fetches.len() <= MAX_FETCHES && (texts.is_empty() || site.texts.is_empty() || texts == site.texts);
+        let fits = fetches.len() <= MAX_FETCHES
+            && (texts.is_empty() || site.texts.is_empty() || texts == site.texts)
+            && self.call.zip(site.call).is_none_or(|(own, known)| own == known);
         if fits {
+            site.call = site.call.or(self.call);
             site.fetches = fetches;
             site.texts = if texts.is_empty() { std::mem::take(&mut site.texts) } else { texts };
             site.searches |= like.is_some_and(|like| !like.is_empty());
@@ -87,21 +112,21 @@ impl Reads {
 }
 
 impl Draft<'_> {
-    pub fn reads(&mut self, probe: &Probe, part: Part, arguments: &Arguments<'_>) -> Result<Reads, Mistake> {
-        let is_here = |value: &Value| part == Part::All || value.is_returned() == (part == Part::Returned);
-        let mut reads =
-            Reads::bare(if let Arguments::Registers(convention) = arguments { *convention } else { Convention::C });
+    /// A probe on a return reads bare arguments at the entry, and its result and all memory at the return.
+    pub fn reads(&mut self, probe: &Probe, arguments: &Arguments<'_>) -> Result<Reads, Mistake> {
+        let is_return = matches!(arguments, Arguments::Saved(_));
+        let is_here = |value: &Value| probe.reads_late(value) == is_return;
+        let mut reads = Reads::bare(match arguments {
+            Arguments::Registers(convention) | Arguments::Saved(convention) => *convention,
+            Arguments::Usdt(_) => Convention::C,
+        });
         for condition in probe.conditions.iter().filter(|condition| is_here(&condition.value)) {
             reads.conditions.push((self.known_fetch(&condition.value, arguments)?, condition.test));
         }
         if let Some(key) = probe.key.as_ref().filter(|key| is_here(key)) {
             reads.key = self.known_fetch(key, arguments)?;
         }
-        let values = Vec::from_iter(probe.names.iter().flat_map(Name::values));
-        if let Some(odd) = values.iter().find(|value| is_here(value) != is_here(values[0])) {
-            return Err(odd.spot.mistake("a name must come all from arguments, or all from retval"));
-        }
-        if values.first().map_or(part != Part::Returned, |value| is_here(value)) {
+        if probe.names_at_return() == is_return {
             (reads.naming, reads.names) = self.naming(probe, arguments)?;
         }
         let mut trial = Site::at(Place::nop(0), None);
@@ -201,9 +226,11 @@ impl Draft<'_> {
         let beyond =
             |count: usize, what: &str| value.spot.mistake(format!("{what} {count} arguments, counted from arg0"));
         let registers: &[u8] = match arguments {
-            Arguments::Registers(Convention::Private) => return Ok(None),
-            Arguments::Registers(Convention::C) => &arch::C_ARGUMENTS,
-            Arguments::Registers(Convention::Go) => &arch::GO_ARGUMENTS,
+            Arguments::Registers(convention) | Arguments::Saved(convention) => match convention {
+                Convention::Private => return Ok(None),
+                Convention::C => &arch::C_ARGUMENTS,
+                Convention::Go => &arch::GO_ARGUMENTS,
+            },
             Arguments::Usdt(note) => {
                 let text = note.arguments.get(index).ok_or_else(|| beyond(note.arguments.len(), "this probe has"))?;
                 let distance = |symbol: &str| Some(self.catalog.variable(symbol)?.wrapping_sub(note.address) as i64);
@@ -211,6 +238,7 @@ impl Draft<'_> {
             }
         };
         let register = registers.get(index).ok_or_else(|| beyond(registers.len(), "registers have only the first"))?;
-        Ok(Some(Fetch::of(*register, 0)))
+        let first = if matches!(arguments, Arguments::Saved(_)) { Fetch::SAVED } else { 0 };
+        Ok(Some(Fetch::of(first + register, 0)))
     }
 }

@@ -8,6 +8,8 @@ use crate::{Fetch, arch, site::Action};
 const CATCHES: [&str; 3] =
     ["__cxa_begin_catch", "std::panicking::try::cleanup", "std::panicking::catch_unwind::cleanup"];
 const LONG_JUMPS: [&str; 4] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
+const SWITCHES: [&str; 2] = ["swapcontext", "setcontext"];
+const GO_SWITCHES: [&str; 3] = ["runtime.execute", "runtime.schedule", "runtime.goexit0"];
 
 /// One of these is in the symbol of each function below.
 pub fn stems<'a>() -> impl Iterator<Item = &'a str> {
@@ -19,13 +21,16 @@ pub fn add(draft: &mut Draft<'_>, functions: &[Function], has_calls: bool, has_g
     let bare = Reads::bare(Convention::C);
     let with_goroutine = Reads { key: Some(Fetch::of(arch::GO_ARGUMENTS[0], 0)), ..bare.clone() };
     for function in functions {
-        let (action, reads) = match function.name.as_str() {
-            "runtime.execute" if has_go => (Action::Schedule, with_goroutine.clone()),
-            "runtime.schedule" if has_go => (Action::Schedule, bare.clone()),
-            "runtime.goexit0" if has_go => (Action::Quit, with_goroutine.clone()),
-            _ if !has_calls => continue,
+        let name = function.name.as_str();
+        let is_wanted = has_go && GO_SWITCHES.contains(&name)
+            || has_calls && [&CATCHES[..], &LONG_JUMPS, &SWITCHES, &["pthread_exit"]].iter().any(|all| all.contains(&name));
+        let Some(entry) = is_wanted.then(|| draft.code.entry(function, true)).flatten() else { continue };
+        let (action, reads) = match name {
+            "runtime.execute" => (Action::Schedule, with_goroutine.clone()),
+            "runtime.schedule" => (Action::Schedule, bare.clone()),
+            "runtime.goexit0" => (Action::Quit, with_goroutine.clone()),
             name if CATCHES.contains(&name) => {
-                (Action::Catch, Reads { frame: Some(Fetch::of(arch::SP, 0)), ..bare.clone() })
+                (Action::Catch, bare.clone().framed(entry))
             }
             name if LONG_JUMPS.contains(&name) => {
                 let key = Some(Fetch::of(arch::C_ARGUMENTS[0], arch::SP_IN_JUMP_BUFFER).loaded());
@@ -33,17 +38,14 @@ pub fn add(draft: &mut Draft<'_>, functions: &[Function], has_calls: bool, has_g
                 (Action::LongJump, Reads { key, frame, ..bare.clone() })
             }
             "pthread_exit" => (Action::Quit, bare.clone()),
-            "swapcontext" | "setcontext" => {
-                for (place, _) in draft.code.exits(function, &[]).into_iter().filter(|(_, exit)| *exit == Exit::Return)
-                {
+            _ => {
+                let exits = draft.code.exits(function, entry, &[]).places;
+                for (place, _) in exits.into_iter().filter(|(_, exit)| *exit == Exit::Return) {
                     draft.add(place, None, Action::SwitchIn, bare.clone().framed(place));
                 }
-                (Action::SwitchOut, Reads { frame: Some(Fetch::of(arch::SP, 0)), ..bare.clone() })
+                (Action::SwitchOut, bare.clone().framed(entry))
             }
-            _ => continue,
         };
-        if let Some(entry) = draft.code.entry(function) {
-            draft.add(entry, None, action, reads);
-        }
+        draft.add(entry, None, action, reads);
     }
 }

@@ -22,6 +22,14 @@ struct Outermost {
     may_reenter: bool,
 }
 
+/// A call whose return a rule waits for.
+struct Entered {
+    /// What was read at the entry, unless a condition failed there.
+    reading: Option<Reading>,
+    /// It has just jumped, or not, to its entry.
+    may_repeat: bool,
+}
+
 #[derive(Default)]
 pub struct Calls {
     running: FxHashMap<Owner, Outermost>,
@@ -29,10 +37,12 @@ pub struct Calls {
     switched_out: FxHashMap<u64, Outermost>,
     /// By their frame, those whose stack was left in some unseen way.
     strayed: FxHashMap<u64, u64>,
-    /// For rules on a return, by rule, goroutine and frame: what was read at the entry.
-    entered: FxHashMap<(usize, Option<Owner>, u64), Reading>,
-    /// The return addresses that have been asked for, and whether they have their probe.
-    pub watched: FxHashMap<u64, bool>,
+    /// For rules on a return, by rule, goroutine and frame.
+    entered: FxHashMap<(usize, Option<Owner>, u64), Entered>,
+    /// The call that is being entered, if it will return to a caller without a probe.
+    unwatched: Option<(Owner, u64)>,
+    /// The return addresses that rules have asked for, and whether they have their probe.
+    pub watched: FxHashMap<(u64, usize), bool>,
 }
 
 pub struct At<'a> {
@@ -46,7 +56,18 @@ fn is_below(frame: u64, other: u64) -> bool {
     (1..STACK_BYTES).contains(&other.wrapping_sub(frame))
 }
 
+/// A fiber may return on another thread.
+fn call_of(rule: usize, owner: Owner, frame: u64) -> (usize, Option<Owner>, u64) {
+    (rule, matches!(owner, Owner::Goroutine(_)).then_some(owner), frame)
+}
+
 impl Calls {
+    /// Whether what a hit has read could name a request. A function's returns may be those of others too.
+    pub fn may_name(&self, action: &Action, owner: Owner, frame: u64) -> bool {
+        let Action::Exit(rule) = *action else { return true };
+        self.entered.get(&call_of(rule, owner, frame)).is_some_and(|call| call.reading.is_some())
+    }
+
     /// `reading` is `None` if a condition failed. Returns a rule on a return that applies now.
     pub fn act(
         &mut self,
@@ -58,39 +79,45 @@ impl Calls {
     ) -> Option<(usize, Reading)> {
         let At { owner, frame, .. } = at;
         let key = reading.as_ref().and_then(|reading| reading.key);
-        // A fiber may return on another thread.
-        let call_of = |rule| (rule, matches!(owner, Owner::Goroutine(_)).then_some(owner), frame);
+        let call_of = |rule| call_of(rule, owner, frame);
         let is_request = |rule: usize| rules.all[rule].role == Role::Request;
         match *action {
+            Action::CheckCaller(rule, ref probed) => {
+                let is_watched = key.is_some_and(|address| self.watch(address, probed, rule, &at, scene));
+                if is_request(rule) {
+                    self.unwatched = (!is_watched).then_some((owner, frame));
+                } else {
+                    scene.ledger.tally.unseen_return += u64::from(!is_watched);
+                }
+            }
             Action::Enter(rule) if is_request(rule) => self.enter(owner, frame, reading, scene),
             Action::Enter(rule) => {
-                self.entered.remove(&call_of(rule));
-                self.bound();
-                self.entered.extend(reading.map(|reading| (call_of(rule), reading)));
+                if !self.entered.get_mut(&call_of(rule)).is_some_and(|call| std::mem::take(&mut call.may_repeat)) {
+                    self.bound();
+                    self.entered.insert(call_of(rule), Entered { reading, may_repeat: false });
+                }
             }
+            Action::Repeat(rule) => self.entered.get_mut(&call_of(rule))?.may_repeat = true,
             Action::Exit(rule) if is_request(rule) => self.exit(owner, frame, scene),
             Action::Exit(rule) => {
-                let (before, after) = (self.entered.remove(&call_of(rule))?, reading?);
+                let (before, after) = (self.entered.remove(&call_of(rule))?.reading?, reading?);
                 return Some((rule, Reading { key: after.key.or(before.key), name: after.name.or(before.name) }));
             }
             Action::Escape(rule, ref probed) => {
                 let is_ours = self.running.get(&owner).is_some_and(|call| call.frame == frame);
-                let (address, bias) = (key?, at.hit.pc.wrapping_sub(at.site.address));
-                if !(if is_request(rule) { is_ours } else { self.entered.contains_key(&call_of(rule)) })
-                    || probed.contains(&address.wrapping_sub(bias))
-                    || self.watched.get(&address) == Some(&true)
-                {
+                let is_awaited = self.entered.get(&call_of(rule)).is_some_and(|call| call.reading.is_some());
+                if !(if is_request(rule) { is_ours } else { is_awaited }) || self.watch(key?, probed, rule, &at, scene) {
                     return None;
                 }
-                if self.watched.len() < MOST_KEPT && self.watched.insert(address, false).is_none() {
-                    scene.ledger.findings.push(Finding::Return { pid: scene.pid, address, rule });
+                if rules.all[rule].choices[0].reads_at_return() {
+                    scene.ledger.tally.unseen_return += 1;
+                    return None;
                 }
                 scene.ledger.tally.ended_at_jump += 1;
                 if is_request(rule) {
                     self.exit(owner, frame, scene);
                 }
-                let needs_result = rules.all[rule].choices[0].values().any(|value| value.is_returned());
-                return self.entered.remove(&call_of(rule)).filter(|_| !needs_result).map(|reading| (rule, reading));
+                return Some((rule, self.entered.remove(&call_of(rule))?.reading?));
             }
             Action::Reenter => self.running.get_mut(&owner).filter(|call| call.frame == frame)?.may_reenter = true,
             Action::Catch => self.unwind_to(owner, frame.wrapping_add(8), scene),
@@ -118,7 +145,20 @@ impl Calls {
         None
     }
 
+    /// Whether the return address has a probe. If not, one is asked for.
+    fn watch(&mut self, address: u64, probed: &[u64], rule: usize, at: &At<'_>, scene: &mut Scene<'_>) -> bool {
+        let bias = at.hit.pc.wrapping_sub(at.site.address);
+        if probed.contains(&address.wrapping_sub(bias)) || self.watched.get(&(address, rule)) == Some(&true) {
+            return true;
+        }
+        if self.watched.len() < MOST_KEPT && self.watched.insert((address, rule), false).is_none() {
+            scene.ledger.findings.push(Finding::Return { pid: scene.pid, address, rule });
+        }
+        false
+    }
+
     fn enter(&mut self, owner: Owner, frame: u64, reading: Option<Reading>, scene: &mut Scene<'_>) {
+        let is_unwatched = self.unwatched.take() == Some((owner, frame));
         if let Some(call) = self.running.get_mut(&owner).filter(|call| scene.is_open(call.id)) {
             if is_below(frame, call.frame) || frame == call.frame && std::mem::take(&mut call.may_reenter) {
                 return;
@@ -134,9 +174,12 @@ impl Calls {
         }
         self.running.remove(&owner);
         self.strayed.remove(&frame).into_iter().for_each(|id| scene.abandon(id));
-        if let Some(name) = reading.and_then(|reading| reading.name) {
-            self.running.insert(owner, Outermost { id: scene.begin(owner, name, true), frame, may_reenter: false });
+        let Some(name) = reading.and_then(|reading| reading.name) else { return };
+        // Its end might go unseen, and whatever the thread does next be charged to it.
+        if is_unwatched {
+            return scene.ledger.tally.unseen_return += 1;
         }
+        self.running.insert(owner, Outermost { id: scene.begin(owner, name, true), frame, may_reenter: false });
     }
 
     fn exit(&mut self, owner: Owner, frame: u64, scene: &mut Scene<'_>) {

@@ -16,7 +16,7 @@ use scene::{Ledger, Owner, Scene, Threads};
 
 use crate::{
     Hit, Rules, Site,
-    site::{Action, Use},
+    site::{Action, Naming, Use},
 };
 
 /// What the engine should act on.
@@ -39,6 +39,8 @@ pub struct Tally {
     pub unnamed: u64,
     /// Calls that were taken to end at a jump out of the function.
     pub ended_at_jump: u64,
+    /// Calls whose return could not be seen, since their caller had no probe yet.
+    pub unseen_return: u64,
 }
 
 /// What a probe's clauses came to.
@@ -93,9 +95,9 @@ impl Tracker {
     }
 
     /// A [`Finding::Return`] has its probe.
-    pub fn watch_return(&mut self, pid: u32, address: u64) {
+    pub fn watch_return(&mut self, pid: u32, address: u64, rule: usize) {
         if let Some(process) = self.processes.get_mut(&pid) {
-            process.calls.watched.insert(address, true);
+            process.calls.watched.insert((address, rule), true);
         }
     }
 
@@ -159,13 +161,14 @@ impl Tracker {
         let text = self.namer.text(site, hit, &mut self.ledger.findings);
         let mut scene = Scene { time: hit.time, pid: hit.pid, tid: hit.tid, threads, ledger: &mut self.ledger };
         for used in site.uses.iter().filter(|_| !self.is_deaf) {
+            let Some((owner, frame)) = whereabouts(used, hit) else { continue };
+            let naming = if calls.may_name(&used.action, owner, frame) { &used.naming } else { &Naming::Nothing };
             let holds =
                 used.conditions.iter().all(|(slot, test)| hit.value(*slot).is_some_and(|value| test.holds(value)));
             let reading = holds.then(|| Reading {
                 key: hit.value(used.key),
-                name: self.namer.name(&used.naming, hit, text.as_deref(), &mut scene.ledger.tally),
+                name: self.namer.name(naming, hit, text.as_deref(), &mut scene.ledger.tally),
             });
-            let Some((owner, frame)) = whereabouts(used, hit) else { continue };
             let applies = match &used.action {
                 Action::Apply(_, rule) => reading.map(|reading| (*rule, reading)),
                 action => calls.act(action, &self.rules, calls::At { owner, frame, site, hit }, reading, &mut scene),
