@@ -39,6 +39,53 @@ fn a_coroutine() {
 }
 
 #[test]
+fn the_first_frame_of_a_fiber_is_a_root_and_junk_is_none() {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    lab.build("fibers.c", "");
+    for (mode, stack, end) in [
+        ("zero", &["first", "leaf"][..], "root"),
+        ("minicoro", &["first", "leaf"], "root"),
+        ("libco", &["planted", "first", "leaf"], "root"),
+        ("junk", &["first", "leaf"], "bad_frame"),
+    ] {
+        let recording = lab.record(&format!("--check-walker -- ./fibers {mode}"));
+        assert!(recording.assert_ends(stack, end).iter().all(|sample| sample.stack[0] == stack[0]), "{mode}");
+        recording.assert_walkers_agree();
+    }
+}
+
+/// The stack below `main` is exactly `chain`, and says that it was inferred.
+fn handwritten(mode: &str, chain: &[&str]) {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    for flags in ["", "-Wa,--gsframe"] {
+        lab.build("handwritten.c", flags);
+        let recording = lab.record(&format!("--check-walker -- ./handwritten {mode}"));
+        let samples = recording.assert_whole(chain);
+        let exact = samples.iter().filter(|sample| {
+            sample.inferred && sample.stack.ends_with(&Vec::from_iter(chain.iter().map(|name| name.to_string())))
+        });
+        // The rest are at a function's first or last instruction, or in the interpreter itself.
+        assert!(exact.count() > samples.len() * 9 / 10, "{:?}", samples[samples.len() / 2]);
+        recording.assert_walkers_agree();
+    }
+}
+
+#[test]
+fn ten_thousand_instructions_without_cfi() {
+    handwritten("unrolled", &["main", "repeat", "unrolled"]);
+}
+
+#[test]
+fn pushes_that_the_cfi_leaves_out() {
+    handwritten("bare", &["main", "repeat", "bare", "bare_leaf"]);
+}
+
+#[test]
+fn a_helper_under_its_interpreters_rule() {
+    handwritten("interpreter", &["main", "repeat", "interpreter", "interpreter"]);
+}
+
+#[test]
 fn a_vfork_child() {
     shape("vfork", &["main", "vforked", "leaf"]);
 }
@@ -207,6 +254,42 @@ fn go_stripped_with_cgo_and_the_system_stack() {
         assert!(cut < recording.events.len() / 20, "{}", recording.stats["stacks"]);
         recording.assert_walkers_agree();
     }
+}
+
+#[test]
+fn every_switch_to_gos_system_stack_leads_back_to_the_goroutine() {
+    let Some(lab) = Lab::new(&["go", "gcc"]) else { return };
+    lab.run("CGO_CPPFLAGS=-I$PROGRAMS GOCACHE=$PWD/go go build -ldflags='-s -w' $PROGRAMS/switches.go");
+    let recording = lab.record("--check-walker -- ./switches");
+    recording.assert_walkers_agree();
+    for chain in [
+        &["runtime.goexit", "main.descend", "runtime.morestack", "runtime.newstack"][..],
+        &["runtime.goexit", "main.yield", "runtime.mcall", "runtime.gosched_m"],
+        &["runtime.goexit", "main.trace", "runtime.Stack", "runtime.systemstack"],
+        &["runtime.goexit", "main.signal", "runtime.sigtramp"],
+        &["runtime.goexit", "main.callC", "runtime.cgocall", "runtime.asmcgocall", "main.calledBack", "time.now"],
+    ] {
+        let whole = recording.of("cpu", chain).into_iter().filter(|sample| sample.end == "root" && !sample.inferred);
+        assert!(whole.count() >= 10, "{chain:?}");
+    }
+    for sample in recording.events.iter().filter(|event| event.end == "root") {
+        let has = |name| calls(&sample.stack, &[name]);
+        // The scheduler works for no goroutine. A stack grows only for one, and only one can call C.
+        assert!(!(has("runtime.schedule") && has("runtime.goexit")), "{sample:?}");
+        assert!(!has("runtime.copystack") || !has("runtime.newstack") || has("runtime.goexit"), "{sample:?}");
+        assert!(!has("main.calledBack") || has("main.callC"), "{sample:?}");
+    }
+    // After the callback, the frame pointer that C has saved points into a stack that is gone.
+    let in_c = recording.of("cpu", &["runtime.goexit", "main.callC", "runtime.cgocall", "runtime.asmcgocall"]);
+    assert!(in_c.iter().filter(|sample| !calls(&sample.stack, &["runtime.cgocallback"])).count() >= 40);
+    let cut = recording.events.iter().filter(|event| event.end != "root").count();
+    assert!(cut < recording.events.len() / 20, "{}", recording.stats["stacks"]);
+
+    // Without root there is only a copy of the system stack.
+    let recording = lab.record("--engine perf -- ./switches");
+    let growing = recording.of("cpu", &["runtime.newstack", "runtime.copystack"]);
+    assert!(growing.len() >= 10 && growing.iter().all(|sample| sample.end != "root"), "{:?}", growing.first());
+    assert!(recording.of("cpu", &["runtime.mcall", "runtime.schedule"]).iter().all(|sample| sample.end == "root"));
 }
 
 #[test]

@@ -11,6 +11,8 @@
 #include <ucontext.h>
 #ifdef LIBGCC
 #include <unwind.h>
+#else
+#include "handwritten.h"
 #endif
 
 enum { MAX_DEPTH = 64 };
@@ -90,6 +92,9 @@ FRAME void varied(void) {
     touch(copy);
     free(copy);
     dynamic(24);
+#ifndef LIBGCC
+    bare(2), interpreter(2);
+#endif
 }
 
 // Calls `varied` with the trap flag set.

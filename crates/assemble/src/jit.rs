@@ -157,15 +157,14 @@ impl JitNames {
         let owner = self.owner.as_ref()?;
         let path = format!("/tmp/perf-{}.map", owner.pid);
         let with_status = |file: CachedFile| Ok((file.get().map_err(std::io::Error::other)?.metadata()?, file));
-        let (status, file) =
-            match root.open_cached(Path::new(&path)).and_then(with_status) {
-                Ok(found) => found,
-                Err(error) => {
-                    self.refusal =
-                        (error.kind() != std::io::ErrorKind::NotFound).then(|| format!("{path} was not read: {error}"));
-                    return None;
-                }
-            };
+        let (status, file) = match root.open_cached(Path::new(&path)).and_then(with_status) {
+            Ok(found) => found,
+            Err(error) => {
+                self.refusal =
+                    (error.kind() != std::io::ErrorKind::NotFound).then(|| format!("{path} was not read: {error}"));
+                return None;
+            }
+        };
         self.refusal = if status.uid() != owner.uid && status.uid() != 0 {
             Some(format!("{path} was not read: it belongs to another user"))
         } else if status.modified().is_ok_and(|written| written + CLOCK_SLACK < owner.started) {

@@ -4,7 +4,7 @@ use std::{cell::RefMut, rc::Rc};
 
 use dawdle_profile::End;
 use dawdle_unwind::{
-    Code, Entry, Found, Frame, Memory, Place, REGION_BITS, Rule, RuleId, Rules, Source, Stop, Table, Walk,
+    Code, Entry, Found, Frame, GoSwitch, Memory, Place, REGION_BITS, Rule, RuleId, Rules, Source, Stop, Table, Walk,
 };
 
 use crate::{
@@ -130,6 +130,7 @@ impl Unwinder {
         let mut code =
             ProcessCode { scene, rules: &mut self.rules, recent: &mut self.recent, demands: &mut self.demands };
         let mut frames = Vec::with_capacity(addresses.len());
+        let mut is_in_go_scheduler = false;
         for &pc in addresses {
             let place = Place { pc, interrupted: frames.is_empty() };
             let rule = match code.rule(place) {
@@ -142,8 +143,15 @@ impl Unwinder {
                 address,
                 found_by: if place.interrupted { Source::Registers } else { Source::FramePointer },
             });
-            if matches!(rule, Rule::Outermost | Rule::Planted) {
-                return Stack { frames, end: End::Root };
+            is_in_go_scheduler |= rule.is_in_go_scheduler();
+            match rule {
+                Rule::Planted if place.interrupted => {}
+                Rule::Outermost | Rule::Planted => return Stack { frames, end: End::Root },
+                // Nothing here tells whether the frame pointer still leads to this thread's goroutine.
+                Rule::GoSwitch(GoSwitch::Morestack { .. } | GoSwitch::Mcall { .. }) => {
+                    return Stack { frames, end: if is_in_go_scheduler { End::Root } else { End::ChainEnded } };
+                }
+                _ => {}
             }
         }
         Stack { frames, end: End::ChainEnded }

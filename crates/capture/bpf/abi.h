@@ -33,8 +33,10 @@ struct clock {
 
 enum { RULE_UNCOVERED, RULE_UNLISTED };
 enum rule_kind { UNKNOWN, OUTERMOST, PLANTED, SIGNAL, FRAME_POINTER, STEP };
+// Further kinds. `cfa_addend` has the offset of `m.curg`, or for asmcgocall that of the words on the system stack.
+enum { GO_MORESTACK = STEP + 1, GO_MCALL, GO_SYSTEMSTACK, GO_ASMCGOCALL };
 enum { LOADS_CFA = 1, INTERRUPTS_CALLER = 2, ANOTHER_STACK = 4 };
-enum how { SAME, LOST, AT, IS };
+enum how { SAME, LOST, AT, IS, ZERO };
 enum { BASE_CFA = REGISTER_COUNT };
 
 struct location {
@@ -125,7 +127,7 @@ enum stop {
     NOT_WALKED,
     DEFERRED,
 };
-enum { SOURCE_REGISTERS = 0, FIRST_GUESSED_SOURCE = 6 };
+enum { SOURCE_REGISTERS = 0, LAST_CFI_SOURCE = 3, FIRST_GUESSED_SOURCE = 6, SOURCE_FRAME_POINTER = 7 };
 
 enum activity { NOT_READ, NO_ACTIVITY, ACTIVITY_ID, ACTIVITY_TRACE };
 enum labels { NO_LABELS, OTEL_ATTRIBUTES, GO_LABELS };

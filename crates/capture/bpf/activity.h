@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Reading what the current thread works for from its thread-local storage.
 #pragma once
+#include "goroutine.h"
 #include "table.h"
 
-enum { MAX_GO_LABELS = LABEL_BYTES / sizeof(struct go_label), M_IN_G = 48 };
+enum { MAX_GO_LABELS = LABEL_BYTES / sizeof(struct go_label) };
 // A Go map: a header, and buckets of eight hash bytes, eight keys, eight values and a link.
 enum {
     MAP_LOG_BUCKETS = 9,

@@ -4,7 +4,7 @@
 #include "kernel.h"
 
 // DWARF's numbers.
-enum { FP = 6, SP = 7, REGISTER_COUNT = 16 };
+enum { FP = 6, SP = 7, GO_G = 14, REGISTER_COUNT = 16 };
 enum { SAVED_COUNT = 6, RED_ZONE = 128, PAGE_BYTES = 4096, ADDRESS_BITS = 56 };
 #define CALLEE_SAVED {FP, 3, 12, 13, 14, 15}
 
@@ -13,6 +13,8 @@ enum { SAVED_COUNT = 6, RED_ZONE = 128, PAGE_BYTES = 4096, ADDRESS_BITS = 56 };
 enum { SIGNAL_PC_SLOT = 168 };
 // From the thread pointer, of the vector that has each library's thread-local block.
 enum { DTV_OFFSET = 8 };
+// From the thread pointer, of Go's running `g` in most programs.
+enum { USUAL_GO_G_OFFSET = -8 };
 
 // The kernel's pt_regs, which is ABI.
 struct entry_registers {

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Handing an unfinished walk to the recorder: its registers, and the pages of stack that the rest may need.
 #pragma once
-#include "scratch.h"
+#include "goroutine.h"
 
 // A thread's own stack is followed to its top. Absent and blank pages are passed over, and so is the middle of a stack
 // that is too large: that is usually one huge frame, which a walk steps across.
 enum { MAX_HOME_PAGES_COPIED = 96, TOP_PAGES = 32, MAX_HOME_PAGES_TRIED = 384, MAX_HOME_BYTES = 256 << 20 };
 // Nothing says where any other stack ends.
-enum { FOREIGN_PAGES = 16, LINKED_PAGES = 4, LINK_SEARCH_WORDS = 256 };
+enum { FOREIGN_PAGES = 16, LINKED_PAGES = 4, GO_RUNTIME_PAGES = 6, LINK_SEARCH_WORDS = 256 };
 
 struct copying {
     void *context;
@@ -27,9 +27,9 @@ GLOBAL int is_blank(struct page *page) {
 
 GLOBAL int load_page(struct page *page) { return page && !read_user(page->words, PAGE_BYTES, page->address); }
 
-INLINE long copy_page_to(int is_deferred, u32 index, struct copying *copying) {
+INLINE long copy_page_to(int is_deferred, u64 address, struct copying *copying) {
     struct scratch *s = copying->scratch;
-    s->page.address = copying->first + (u64)index * PAGE_BYTES;
+    s->page.address = address;
     if (!load_page(&s->page) || is_blank(&s->page))
         return 0;
     if (is_deferred ? ring_output(&deferred, &s->page, sizeof s->page + PAGE_MARK, WAKE_NOBODY)
@@ -40,8 +40,10 @@ INLINE long copy_page_to(int is_deferred, u32 index, struct copying *copying) {
     return --s->word == 0;
 }
 
-static long copy_page(u32 index, struct copying *copying) { return copy_page_to(0, index, copying); }
-static long copy_deferred_page(u32 index, struct copying *copying) { return copy_page_to(1, index, copying); }
+INLINE u64 nth_page(struct copying *copying, u32 index) { return copying->first + (u64)index * PAGE_BYTES; }
+
+static long copy_page(u32 index, struct copying *copying) { return copy_page_to(0, nth_page(copying, index), copying); }
+static long copy_deferred_page(u32 index, struct copying *copying) { return copy_page_to(1, nth_page(copying, index), copying); }
 
 INLINE void copy_pages(void *context, struct scratch *s, enum slot slot, u64 from, u64 pages) {
     struct copying copying = {context, s, from & -(u64)PAGE_BYTES};
@@ -68,6 +70,49 @@ static long look_for_link(u32 index, struct search *search) {
         RED_ZONE + 8 * index < search->bytes && load(search->scratch, search->bottom + RED_ZONE + 8 * index);
     search->candidate = is_on_stack ? search->scratch->word : 0;
     return !is_on_stack;
+}
+
+// The way from Go's system stack to the goroutine is through these pages. `s->caller` is free by now, and takes their
+// addresses. Returns whether `g` is what its name says.
+GLOBAL int list_go_pages(struct scratch *s, u64 g) {
+    u64 m = 0, g0 = 0, curg = 0, its_m = 0, sp = 0;
+    if (!s || g % 8 || g < PAGE_BYTES || g >> ADDRESS_BITS || read_user(&m, 8, g + M_IN_G) || m < PAGE_BYTES ||
+        m >> ADDRESS_BITS || read_user(&g0, 8, m) || read_user(&its_m, 8, g0 + M_IN_G) || its_m != m)
+        return 0;
+    // The rule that knows which of the two it is may be the one that is missing.
+    if (read_user(&curg, 8, m + CURG_IN_M) || read_user(&its_m, 8, curg + M_IN_G) || its_m != m)
+        read_user(&curg, 8, m + OLD_CURG_IN_M);
+    read_user(&sp, 8, curg + SAVED_SP_IN_G);
+    u64 *pages = s->caller.words;
+    pages[0] = g0 + M_IN_G, pages[1] = m, pages[2] = m + CURG_IN_M, pages[3] = m + OLD_CURG_IN_M;
+    pages[4] = curg, pages[5] = curg + SAVED_PC_IN_G;
+    for (u32 index = 0; index < LINKED_PAGES; index++)
+        pages[GO_RUNTIME_PAGES + index] = sp ? sp + index * PAGE_BYTES : 0;
+    return 1;
+}
+
+INLINE long copy_listed_page_to(int is_deferred, u32 index, struct copying *copying) {
+    u64 at = index;
+    PIN(at);
+    u64 page = copying->scratch->caller.words[at % REGISTER_COUNT] & -(u64)PAGE_BYTES;
+    if (!page || page == copying->scratch->page.address)
+        return 0;
+    return copy_page_to(is_deferred, page, copying);
+}
+
+static long copy_listed_page(u32 index, struct copying *copying) { return copy_listed_page_to(0, index, copying); }
+static long copy_deferred_listed_page(u32 index, struct copying *copying) {
+    return copy_listed_page_to(1, index, copying);
+}
+
+// C code has its own use for the register with Go's `g`, and the thread-local variable is elsewhere in some programs.
+INLINE void copy_goroutine(void *context, struct scratch *s, enum slot slot, u64 in_register, u64 thread) {
+    if (!list_go_pages(s, in_register) &&
+        (read_user(&s->word, 8, thread + USUAL_GO_G_OFFSET) || !list_go_pages(s, s->word)))
+        return;
+    struct copying copying = {context, s, 0};
+    s->word = MAX_HOME_PAGES_COPIED, s->page.address = 0;
+    loop(GO_RUNTIME_PAGES + LINKED_PAGES, slot == EXIT_SLOT ? copy_deferred_listed_page : copy_listed_page, &copying, 0);
 }
 
 // Loads the registers that the walk has only noted, and puts them after its frames.
@@ -120,4 +165,5 @@ INLINE void hand_over(void *context, struct scratch *s, struct task_struct *task
     struct search search = {s, bottom, pages * PAGE_BYTES, task->mm->start_code, task->mm->end_code, fp};
     if (loop(LINK_SEARCH_WORDS, look_for_link, &search, 0) < LINK_SEARCH_WORDS && search.candidate)
         copy_pages(context, s, slot, search.candidate, LINKED_PAGES);
+    copy_goroutine(context, s, slot, cursor->registers[GO_G], thread_pointer(task));
 }

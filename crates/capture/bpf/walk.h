@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The walker. walk.rs in the unwind crate is its twin and explains the rules: change both or neither.
 #pragma once
+#include "goroutine.h"
 #include "table.h"
 
 enum { MAX_FRAME_POINTER_REACH = 8 << 20, HURRIED_FRAMES = 16 };
@@ -32,6 +33,10 @@ GLOBAL int restore(struct scratch *s, struct rule *rule, u32 which) {
     if (index >= SAVED_COUNT)
         return NOTHING;
     struct location location = rule->saved[index];
+    if (location.how == ZERO) {
+        s->word = 0;
+        return VALUE;
+    }
     if (location.how == LOST || sum(s, location))
         return NOTHING;
     if (location.how == IS)
@@ -125,12 +130,21 @@ INLINE void push_frame(struct scratch *s, u64 address) {
         s->words[index] = address | (u64)s->found_by << ADDRESS_BITS;
 }
 
+INLINE int is_cfi(u64 source) { return source != SOURCE_REGISTERS && source <= LAST_CFI_SOURCE; }
+
+INLINE int is_past_first_frame(struct scratch *s) {
+    u64 last = s->event.kernel_depth + s->event.user_depth - 1;
+    PIN(last);
+    return (!s->pc || s->pc == 0xdeaddeaddeaddead) && is_cfi(s->found_by) && last < MAX_WORDS &&
+           is_cfi(s->words[last] >> ADDRESS_BITS) && s->callee.words[SP] % 16 == 0;
+}
+
 GLOBAL int step(struct scratch *s) {
     if (!s || s->event.user_depth >= MAX_FRAMES)
         return TOO_DEEP;
     // Such an address is in no mapping, and not worth a copy of the stack.
     if (s->pc < PAGE_BYTES || s->pc >> ADDRESS_BITS)
-        return s->found_by >= FIRST_GUESSED_SOURCE ? NO_UNWIND_INFO : BAD_FRAME;
+        return is_past_first_frame(s) ? ROOT : s->found_by >= FIRST_GUESSED_SOURCE ? NO_UNWIND_INFO : BAD_FRAME;
     u64 address = s->pc - !s->interrupted;
     struct rule *rule = find_rule(s, address);
     if (!rule)
@@ -141,10 +155,14 @@ GLOBAL int step(struct scratch *s) {
     if (s->callee.holds[SP] != VALUE && !get(s, SP))
         return REGISTER_LOST;
     s->sp = s->word, s->found_by = rule->source;
-    if (rule->kind == STEP)
+    if (rule->kind == STEP || (rule->kind == PLANTED && s->interrupted))
         return apply(s, rule);
-    if (rule->kind == FRAME_POINTER)
+    if (rule->kind == FRAME_POINTER || (rule->kind == GO_SYSTEMSTACK && !get(s, GO_G))) {
+        s->found_by = SOURCE_FRAME_POINTER;
         return follow_frame_pointer(s, rule);
+    }
+    if (rule->kind >= GO_MORESTACK)
+        return leave_system_stack(s, rule);
     if (rule->kind == SIGNAL)
         return leave_signal(s);
     return rule->kind == UNKNOWN ? NO_UNWIND_INFO : ROOT;

@@ -1,6 +1,6 @@
 //! Where in an ELF file its unwind information is.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use dawdle_unwind::{Section, Sections, go::GoTable};
 use gimli::{BaseAddresses, EhFrameHdr, Reader};
@@ -11,6 +11,16 @@ use crate::ElfFile;
 const PT_GNU_SFRAME: u32 = 0x6474_e554;
 /// Of `text` in the Go runtime's `moduledata`.
 const GO_MODULE_TEXT_OFFSET: u64 = 176;
+/// How the symbols begin of functions that start a fiber and have a false caller. greenlet's is whatever shares the
+/// stack at the time, folly's is a return address on another stack, and that of Tencent's libco lies past the stack's end.
+const FIBER_ENTRIES: [&str; 3] = [
+    "_ZN8greenlet12UserGreenlet15inner_bootstrap",
+    "_ZN5folly6fibers9FiberImpl9fiberFunc",
+    "_ZL13CoRoutineFuncP13stCoRoutine_t",
+];
+/// A larger table of names is not searched for those, since the recorder waits meanwhile.
+const MAX_SEARCHED_NAME_BYTES: u64 = 8 << 20;
+const MAX_FIBER_ENTRIES: usize = 16;
 
 impl ElfFile {
     /// `debug` is the separate debug file, which may hold the `.debug_frame`.
@@ -31,8 +41,35 @@ impl ElfFile {
                 .take(16)
                 .collect(),
             entry_point: self.entry_point,
+            fiber_entries: self.fiber_entries(),
             has_interpreter: self.segments.iter().any(|segment| segment.kind == elf::PT_INTERP),
         }
+    }
+
+    fn fiber_entries(self: &Arc<Self>) -> Vec<Range<u64>> {
+        let mut found = Vec::new();
+        let names_of = |table: &_| {
+            let table = self.sections.iter().find(|section| section.kind == *table)?;
+            let names = self.sections.get(table.link as usize)?;
+            let is_small = table.len.max(names.len) <= MAX_SEARCHED_NAME_BYTES;
+            Some((table, self.contents_of(Some(names).filter(|_| is_small)?)?.bytes))
+        };
+        let Some((table, names)) = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].iter().find_map(names_of) else { return found };
+        self.for_each_record(table, |symbol: &elf::Sym64<LE>| {
+            let (start, len, name) = (symbol.st_value.get(LE), symbol.st_size.get(LE), symbol.st_name.get(LE) as usize);
+            let is_named = |entry: &&str| {
+                names.array_at::<16>(name).is_some_and(|first| entry.as_bytes().starts_with(&first))
+                    && names.text_at(name, entry.len()).is_some_and(|text| text == *entry)
+            };
+            if symbol.st_type() == elf::STT_FUNC
+                && len > 0
+                && found.len() < MAX_FIBER_ENTRIES
+                && FIBER_ENTRIES.iter().any(is_named)
+            {
+                found.push(start..start.saturating_add(len));
+            }
+        });
+        found
     }
 
     pub fn sframe(self: &Arc<Self>) -> Option<Section> {

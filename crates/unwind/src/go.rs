@@ -1,12 +1,12 @@
 //! Go's `.gopclntab` (Go 1.18 and later): stack depths, function names and lines. `strip` leaves it in place.
 
-use std::ops::Range;
+use std::{cell::OnceCell, ops::Range};
 
 use gimli::Reader;
 
 use crate::{
-    Base, Bytes, Entry, Location, Rule, Source, Step,
-    arch::SP,
+    Base, Bytes, Entry, GoSwitch, Location, Rule, Section, Source, Step,
+    arch::{self, SP, Switched},
     rule::Emit,
     search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, last_where},
 };
@@ -16,6 +16,11 @@ const MAGIC_1_20: u32 = 0xffff_fff1;
 const TOP_FRAME: u8 = 1;
 const WRITES_SP: u8 = 2;
 const MAX_NAME_BYTES: usize = 4096;
+/// Reading the code of a function that switches stacks is as much work as this many rows.
+const WORK_PER_SWITCH: usize = 1024;
+const MAX_DEPTHS_IN_SWITCH: usize = 64;
+const ANY_FRAME_POINTER: Entry =
+    Entry { rule: Rule::FramePointer { another_stack: true }, source: Source::FramePointer };
 
 /// Offsets in a function's record.
 const NAME: usize = 4;
@@ -34,12 +39,17 @@ pub struct GoTable {
     files: Bytes,
     values: Bytes,
     functions: Bytes,
+    curg_in_m: OnceCell<Option<u16>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Function {
     pub start: u64,
     record: usize,
+}
+
+fn entry(rule: Rule) -> Entry {
+    Entry { rule, source: Source::GoTable }
 }
 
 impl GoTable {
@@ -66,6 +76,7 @@ impl GoTable {
             files: part(2)?,
             values: part(3)?,
             functions,
+            curg_in_m: OnceCell::new(),
         })
     }
 
@@ -107,50 +118,109 @@ impl GoTable {
         Some((self.files.text_at(file as usize, MAX_NAME_BYTES)?, value(LINE_TABLE)?))
     }
 
-    pub(crate) fn lower(&self, range: Range<u64>, emit: Emit<'_>) -> Result<(), String> {
+    pub(crate) fn lower(&self, range: Range<u64>, code: &[Section], emit: Emit<'_>) -> Result<(), String> {
         let mut allowance = Allowance::new(&range);
         for index in (self.last_at_or_before(range.start)..self.function_count).take(MAX_FUNCTIONS_PER_LOWERING) {
             let function = self.nth(index).ok_or(".gopclntab: the function index is cut short")?;
             if function.start >= range.end {
                 break;
             }
-            self.lower_function(function, range.end, &mut allowance, emit)
+            self.start_of(index + 1)
+                .and_then(|end| self.lower_function(function, end, code, &mut allowance, emit))
                 .ok_or(".gopclntab: a function's record is not valid")?;
         }
         Ok(())
     }
 
-    fn lower_function(&self, function: Function, until: u64, allowance: &mut Allowance, emit: Emit<'_>) -> Option<()> {
+    fn lower_function(
+        &self,
+        function: Function,
+        end: u64,
+        code: &[Section],
+        allowance: &mut Allowance,
+        emit: Emit<'_>,
+    ) -> Option<()> {
         // C functions of a cgo program are listed without depths.
         if self.field(function, SP_TABLE)? == 0 {
             return Some(());
         }
-        let [flags] = self.functions.array_at(function.record + self.flags_offset)?;
-        let name = self.name(function)?;
-        let is_entry_point = matches!(name.as_str(), "_rt0_amd64_linux" | "_rt0_amd64");
-        let name = name.strip_prefix("runtime.").unwrap_or_default();
-        let entry = |rule| Entry { rule, source: Source::GoTable };
+        let (flags, full_name) = (self.flags(function)?, self.name(function)?);
+        let name = full_name.strip_prefix("runtime.").unwrap_or_default();
+        let is_first = flags & TOP_FRAME != 0 || matches!(full_name.as_str(), "_rt0_amd64_linux" | "_rt0_amd64");
+        let is_runtimes = !name.is_empty() || matches!(full_name.as_str(), "time.now" | "gogo");
+        let switches = flags & WRITES_SP != 0 && !is_first;
+        let depths = || self.values(function, SP_TABLE);
+        let switched = if switches && is_runtimes {
+            allowance.spend(WORK_PER_SWITCH, &(0..0))?;
+            let starts = Vec::from_iter(depths()?.take(MAX_DEPTHS_IN_SWITCH).map(|(covered, _)| covered.start));
+            arch::switched_code(code, function.start..end, |address| starts.contains(&address))
+        } else {
+            None
+        };
         let whole_function = match name {
             "sigreturn" | "sigreturn__sigaction" => Some(Entry::SIGNAL),
             // Marked as a top frame, but it returns to a signal trampoline like any handler.
             "sigtramp" => None,
-            // These begin the scheduler's stack anew, and the goroutine that they came from may be running elsewhere.
-            "mcall" | "morestack" => Some(entry(Rule::Outermost)),
-            _ if is_entry_point || flags & TOP_FRAME != 0 => Some(entry(Rule::Outermost)),
-            _ if flags & WRITES_SP != 0 => {
-                Some(Entry { rule: Rule::FramePointer { another_stack: true }, source: Source::FramePointer })
-            }
+            _ if is_first => Some(entry(Rule::Outermost)),
+            _ if switches && switched.is_none() => Some(ANY_FRAME_POINTER),
             _ => None,
         };
-        for (covered, depth) in self.values(function, SP_TABLE)?.take_while(|(covered, _)| covered.start < until) {
+        let g = match name {
+            // These never go back to the goroutine that entered the scheduler, and `execute` has taken up the next.
+            "schedule" | "execute" | "stopm" | "stoplockedm" => Location::Zero,
+            // Its caller is C.
+            _ if full_name == "crosscall2" => Location::Lost,
+            _ => Location::Same,
+        };
+        let (mut switched, until) = (switched.into_iter().flatten().peekable(), allowance.end());
+        for (covered, depth) in depths()?.take_while(|(covered, _)| covered.start < until) {
             allowance.spend(1, &covered)?;
             let frame_pointer = if depth > 0 { Location::At(Base::Cfa, -16) } else { Location::Same };
-            let mut step = Step::called(SP, depth.checked_add(8)?, frame_pointer);
+            let mut step = Step::called(SP, depth.checked_add(8)?, frame_pointer).with_go_g(g);
             // A signal handler makes the thread call these from wherever it was.
             step.interrupts_caller = matches!(name, "asyncPreempt" | "sigpanic" | "sigpanic0");
-            emit(covered, Some(whole_function.unwrap_or(entry(Rule::Step(step)))));
+            emit(covered.clone(), Some(whole_function.unwrap_or(entry(Rule::Step(step)))));
+            while let Some((instruction, state)) = switched.next_if(|(instruction, _)| instruction.start < covered.end)
+            {
+                emit(instruction, Some(self.rule_after_switch(name, depth, state, code)));
+            }
         }
         Some(())
+    }
+
+    /// For a function of the runtime, where it is not on the stack that it was called on.
+    fn rule_after_switch(&self, name: &str, depth: i32, state: Switched, code: &[Section]) -> Entry {
+        let by_thread = |switch: fn(u16) -> GoSwitch| {
+            entry(self.curg_in_m(code).map_or(Rule::Unknown, |offset| Rule::GoSwitch(switch(offset))))
+        };
+        match (name, state, u16::try_from(depth + 8)) {
+            ("morestack", ..) => by_thread(|curg_in_m| GoSwitch::Morestack { curg_in_m }),
+            ("mcall", ..) => by_thread(|curg_in_m| GoSwitch::Mcall { curg_in_m }),
+            ("systemstack", ..) if depth == 0 => by_thread(|curg_in_m| GoSwitch::Systemstack { curg_in_m }),
+            ("asmcgocall", Switched { has_called: true, stored_at: Some(saved_at) }, Ok(frame_bytes)) => {
+                entry(Rule::GoSwitch(GoSwitch::Asmcgocall { saved_at, frame_bytes }))
+            }
+            // This is the new thread.
+            ("clone", ..) => entry(Rule::Outermost),
+            // Go's assembler gives every frame a frame pointer.
+            _ if depth > 0 => entry(Rule::Step(Step::frame_pointer().with_go_g(Location::Same))),
+            _ => ANY_FRAME_POINTER,
+        }
+    }
+
+    fn curg_in_m(&self, code: &[Section]) -> Option<u16> {
+        *self.curg_in_m.get_or_init(|| {
+            let mut functions = (0..self.function_count).map_while(|index| Some((index, self.nth(index)?)));
+            let (index, function) = functions.find(|&(_, function)| {
+                self.flags(function).is_some_and(|flags| flags & WRITES_SP != 0)
+                    && self.name(function).is_some_and(|name| name == "runtime.systemstack")
+            })?;
+            arch::curg_in_m(code, function.start..self.start_of(index + 1)?)
+        })
+    }
+
+    fn flags(&self, function: Function) -> Option<u8> {
+        self.functions.array_at(function.record + self.flags_offset).map(|[flags]| flags)
     }
 
     fn start_of(&self, index: usize) -> Option<u64> {

@@ -11,6 +11,7 @@ pub mod arch;
 mod bytes;
 mod cfi;
 pub mod go;
+mod goroutine;
 mod rule;
 mod search;
 pub mod sframe;
@@ -19,6 +20,7 @@ mod table;
 mod walk;
 
 pub use bytes::{Bytes, Section};
+pub use goroutine::GoSwitch;
 pub use rule::{Base, Entry, Location, Rule, RuleId, Rules, Source, Step};
 pub use table::{Found, Method, REGION_BITS, Row, Sections, Table};
 pub use walk::{Code, Cursor, Frame, MAX_FRAMES, Memory, Place, Stop, Walk, walk};

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::{CALLEE_SAVED, Register};
+use crate::{
+    GoSwitch,
+    arch::{CALLEE_SAVED, Register},
+};
 
 /// What a rule was made from, and so how a frame was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +44,11 @@ impl Source {
         ["registers", "sframe", "eh_frame", "debug_frame", "gopclntab", "signal", "code", "fp"][self as usize]
     }
 
+    /// A table that was made from a compiler's or an assembler's CFI.
+    pub(crate) fn is_cfi(self) -> bool {
+        matches!(self, Source::Sframe | Source::EhFrame | Source::DebugFrame)
+    }
+
     pub fn is_guess(self) -> bool {
         matches!(self, Source::Code | Source::FramePointer)
     }
@@ -62,6 +70,8 @@ pub enum Location {
     At(Base, i16),
     /// The sum itself.
     Is(Base, i16),
+    /// For Go's `g` register behind the scheduler, which works for no goroutine.
+    Zero,
 }
 
 /// The canonical frame address: `register + offset`, or with `then_add`, the word there plus that.
@@ -91,6 +101,7 @@ pub enum Rule {
     /// The thread's or the coroutine's first frame.
     Outermost,
     /// An outermost frame that never ran: its address was planted as a return address and follows no call.
+    /// A thread that was interrupted here is at the `ret` just before that address.
     Planted,
     /// A signal trampoline: every register is in the context on the stack.
     Signal,
@@ -99,6 +110,14 @@ pub enum Rule {
         another_stack: bool,
     },
     Step(Step),
+    GoSwitch(GoSwitch),
+}
+
+impl Rule {
+    /// Whether the frame is of Go's scheduler, and so has no goroutine among its callers.
+    pub fn is_in_go_scheduler(&self) -> bool {
+        matches!(self, Rule::Step(step) if step.saved.contains(&Location::Zero))
+    }
 }
 
 /// A rule and where it came from.

@@ -23,6 +23,11 @@ impl Allowance {
         Allowance { region: region.clone(), left: MAX_WORK_PER_LOWERING }
     }
 
+    /// Of the region.
+    pub fn end(&self) -> u64 {
+        self.region.end
+    }
+
     /// For reading so much of a table, and giving rules to `code`.
     pub fn spend(&mut self, rows: usize, code: &Range<u64>) -> Option<()> {
         let covered = code.end.min(self.region.end).saturating_sub(code.start.max(self.region.start));

@@ -23,6 +23,7 @@ pub(crate) struct Spots {
     holds_musl: bool,
     known: FxHashMap<Place, Entry>,
     pub by_prologue: FxHashMap<Place, Option<Entry>>,
+    waypoints: arch::Waypoints,
     calls_with_frame_pointer: usize,
     calls_without: usize,
 }
@@ -38,6 +39,7 @@ impl Spots {
             holds_musl,
             known: FxHashMap::default(),
             by_prologue: FxHashMap::default(),
+            waypoints: arch::Waypoints::default(),
             calls_with_frame_pointer: 0,
             calls_without: 0,
         }
@@ -66,12 +68,15 @@ impl Spots {
         let inferred = |rule| Entry { rule, source: Source::Code };
         let entry = if arch::is_signal_trampoline(&self.code, place) {
             Entry::SIGNAL
-        } else if !place.interrupted && starts_function && arch::is_planted_return(&self.code, place.pc) {
+        } else if !place.interrupted
+            && (starts_function && arch::is_planted_return(&self.code, place.pc)
+                || arch::is_fiber_exit(&self.code, place.pc))
+        {
             inferred(Rule::Planted)
         } else if self.method != Method::Auto || !place.interrupted && self.keeps_frame_pointers() {
             self.method.last_resort()
         } else {
-            let rule = arch::simulate_return(&self.code, place);
+            let rule = arch::simulate_return(&self.code, place, &mut self.waypoints);
             if let Some(Rule::Step(step)) = rule.filter(|_| !place.interrupted) {
                 let pushed_first = step.saved[0] == Step::frame_pointer().saved[0];
                 *if pushed_first { &mut self.calls_with_frame_pointer } else { &mut self.calls_without } += 1;
@@ -84,8 +89,13 @@ impl Spots {
         }
         self.known.insert(place, entry);
         if self.known.len().is_multiple_of(PLACES_PER_READING) {
-            self.code.iter_mut().for_each(|segment| segment.bytes.forget_pages());
+            self.forget_code();
         }
         entry
+    }
+
+    /// Lets go of the code that has been read.
+    pub fn forget_code(&mut self) {
+        self.code.iter_mut().for_each(|segment| segment.bytes.forget_pages());
     }
 }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Bytes, Entry, Place, Rule, RuleId, Rules, Section, Source,
+    arch::Verifier,
     cfi::{Cfi, Program},
     go::GoTable,
     rule::Emit,
@@ -51,6 +52,8 @@ pub struct Sections {
     /// The executable segments.
     pub code: Vec<Section>,
     pub entry_point: u64,
+    /// Functions that are known to be the first on a fiber's stack, whatever seems to have called them.
+    pub fiber_entries: Vec<Range<u64>>,
     /// It is a program whose C library is another file.
     pub has_interpreter: bool,
 }
@@ -75,6 +78,7 @@ pub struct Table {
     eh_frame: Option<Cfi>,
     debug_frame: Option<Cfi>,
     go: Option<GoTable>,
+    fiber_entries: Vec<Range<u64>>,
     spots: Spots,
     regions: FxHashMap<u64, Rc<[Row]>>,
     problem: Option<String>,
@@ -95,6 +99,7 @@ impl Table {
             eh_frame: eh_frame.map(|section| Cfi::eh_frame(section, sections.eh_frame_hdr)),
             debug_frame: sections.debug_frame.filter(|_| auto).map(Cfi::debug_frame),
             go: sections.go.filter(|_| auto),
+            fiber_entries: sections.fiber_entries,
             spots: Spots::new(sections.code, sections.entry_point, sections.has_interpreter, method),
             regions: FxHashMap::default(),
             problem,
@@ -121,13 +126,14 @@ impl Table {
         }
         let start = number << REGION_BITS;
         let mut ids = vec![RuleId::UNCOVERED; REGION_BYTES as usize];
-        self.lower(start..start.saturating_add(REGION_BYTES), &mut |range, entry| {
+        self.lower(start..start.saturating_add(REGION_BYTES), self.method == Method::Auto, &mut |range, entry| {
             let covered = &mut ids[(range.start - start) as usize..(range.end - start) as usize];
             for run in covered.chunk_by_mut(|a, b| a == b) {
                 let below = Some(rules.entries()[usize::from(run[0].0)]).filter(|_| run[0] != RuleId::UNLISTED);
                 run.fill(overlay(below, entry).map_or(RuleId::UNLISTED, |entry| rules.id(entry)));
             }
         });
+        self.spots.forget_code();
         let mut offset = 0;
         let row = |run: &[RuleId]| {
             offset += run.len();
@@ -186,47 +192,58 @@ impl Table {
     }
 
     /// Emits the rules that lie in `range`, cut to it, the least preferred source first.
-    fn lower(&mut self, range: Range<u64>, emit: Emit<'_>) {
+    fn lower(&mut self, range: Range<u64>, verifies: bool, emit: Emit<'_>) {
         let frame_pointers = self.method == Method::FramePointer;
         let mut clipped = |covered: Range<u64>, entry: Option<Entry>| {
             let covered = covered.start.max(range.start)..covered.end.min(range.end);
-            let is_boundary = entry.is_some_and(|entry| matches!(entry.rule, Rule::Outermost | Rule::Signal));
             if !covered.is_empty() {
-                emit(covered, if frame_pointers && !is_boundary { Some(Entry::FRAME_POINTER) } else { entry });
+                emit(covered, if frame_pointers { Some(by_frame_pointer(entry)) } else { entry });
             }
         };
         let mut faults = Vec::new();
-        for cfi in [&mut self.debug_frame, &mut self.eh_frame].into_iter().flatten() {
-            faults.extend(cfi.lower(range.clone(), &mut clipped).err());
+        for (cfi, is_from_go) in [(&self.debug_frame, self.go.is_some()), (&self.eh_frame, false)] {
+            let verifier = (verifies && !is_from_go).then(|| Verifier::new(&self.spots.code));
+            faults.extend(cfi.as_ref().and_then(|cfi| cfi.lower(range.clone(), verifier, &mut clipped).err()));
         }
         // Above Go's own .debug_frame, which knows nothing of outermost frames or stack switches.
         if let Some(go) = &self.go {
-            faults.extend(go.lower(range.clone(), &mut clipped).err());
+            faults.extend(go.lower(range.clone(), &self.spots.code, &mut clipped).err());
         }
         if let Some(sframe) = &self.sframe {
             faults.extend(sframe.lower(range.clone(), &mut clipped).err().map(|error| format!(".sframe: {error}")));
         }
         // The start-up stub's own rules may begin only after its first instruction.
-        if let Some(stub) = self.spots.entry_stub.clone() {
-            clipped(stub, Some(Entry { rule: Rule::Outermost, source: Source::Code }));
+        for first in self.spots.entry_stub.iter().chain(&self.fiber_entries) {
+            clipped(first.clone(), Some(Entry { rule: Rule::Outermost, source: Source::Code }));
         }
         self.problem = self.problem.take().or(faults.into_iter().next());
     }
 
     fn unlisted(&mut self, address: u64) -> Found {
         let mut found = Some(Entry::UNKNOWN);
-        self.lower(address..address.saturating_add(1), &mut |_, entry| found = overlay(found, entry));
+        self.lower(address..address.saturating_add(1), false, &mut |_, entry| found = overlay(found, entry));
         let program = || [&self.eh_frame, &self.debug_frame].into_iter().flatten().find_map(|cfi| cfi.program(address));
         found.map(Found::Entry).or_else(|| program().map(Found::Program)).unwrap_or(Found::Entry(Entry::UNKNOWN))
     }
 }
 
+/// What [`Method::FramePointer`] makes of a table's rule.
+fn by_frame_pointer(entry: Option<Entry>) -> Entry {
+    match entry {
+        Some(entry @ Entry { rule: Rule::Outermost | Rule::Signal, .. }) => entry,
+        Some(entry) if entry.rule.is_in_go_scheduler() => Entry { rule: Rule::Outermost, ..entry },
+        _ => Entry::FRAME_POINTER,
+    }
+}
+
 /// The rule where a preferred source speaks over another. SFrame says less than DWARF: it has no rules for rbx and
 /// r12 to r15, and before version 3 none for outermost frames, signals and expressions. What it leaves out is kept.
+/// So are corrections, since both are made from the same directives.
 fn overlay(below: Option<Entry>, above: Option<Entry>) -> Option<Entry> {
     let Some(Entry { rule: Rule::Step(mut step), source: Source::Sframe }) = above else { return above };
     match below?.rule {
-        Rule::Outermost | Rule::Signal | Rule::FramePointer { .. } => return below,
+        Rule::Outermost | Rule::Planted | Rule::Signal | Rule::FramePointer { .. } => return below,
+        _ if below?.source == Source::Code => return below,
         Rule::Step(fuller) if fuller.cfa == step.cfa => step.saved[1..].copy_from_slice(&fuller.saved[1..]),
         _ => {}
     }

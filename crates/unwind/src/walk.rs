@@ -1,14 +1,17 @@
 //! The Rust walker. `walk.h` in the capture crate is its twin in the kernel: change both or neither.
 
 use crate::{
-    Base, Entry, Found, Location, Rule, Source, Step,
-    arch::{self, CALLEE_SAVED, FP, RED_ZONE, Register, Registers, SIGNAL_PC_SLOT, SIGNAL_SLOTS, SP},
+    Base, Entry, Found, GoSwitch, Location, Rule, Source, Step,
+    arch::{self, CALLEE_SAVED, FP, GO_G, RED_ZONE, Register, Registers, SIGNAL_PC_SLOT, SIGNAL_SLOTS, SP},
+    goroutine::leave_system_stack,
 };
 
 /// The depth at which a walk gives up.
 pub const MAX_FRAMES: usize = 2048;
 /// How far above the stack pointer a frame pointer is believed.
 const MAX_FRAME_POINTER_REACH: u64 = 8 << 20;
+/// What coroutine libraries give a first frame for a return address: zero in most, and the other in minicoro.
+const DUMMY_RETURN_ADDRESSES: [u64; 2] = [0, 0xdead_dead_dead_dead];
 
 /// The stopped thread's memory.
 pub trait Memory {
@@ -82,6 +85,9 @@ pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, me
         if frames.len() >= MAX_FRAMES {
             break Stop::TooDeep;
         }
+        if is_past_first_frame(&frames, &cursor) {
+            break Stop::Root;
+        }
         let Some(found) = code.rule(cursor.place) else {
             if cursor.found_by.is_guess() {
                 break Stop::NoUnwindInfo;
@@ -105,6 +111,15 @@ pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, me
     Walk { frames, stop }
 }
 
+/// A wrong rule reads zero easily enough. So the first frame must have made a call, CFI must have led both to it and out
+/// of it, and the stack must be aligned as at any function's entry.
+fn is_past_first_frame(frames: &[Frame], cursor: &Cursor) -> bool {
+    DUMMY_RETURN_ADDRESSES.contains(&cursor.place.pc)
+        && cursor.found_by.is_cfi()
+        && frames.last().is_some_and(|first| first.found_by.is_cfi())
+        && cursor.registers.get(SP).is_some_and(|sp| sp.is_multiple_of(16))
+}
+
 fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, Stop> {
     let entry = match found {
         Found::Entry(entry) => entry,
@@ -113,7 +128,13 @@ fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, S
     let sp = cursor.registers.get(SP).ok_or(Stop::RegisterLost)?;
     let (place, registers) = match &entry.rule {
         Rule::Unknown => Err(Stop::NoUnwindInfo),
+        Rule::Planted if cursor.place.interrupted => apply(&Step::returning(), &cursor.registers, sp, memory),
         Rule::Outermost | Rule::Planted => Err(Stop::Root),
+        Rule::GoSwitch(GoSwitch::Systemstack { .. }) if cursor.registers.get(GO_G).is_none() => {
+            let (place, registers) = follow_frame_pointer(cursor, sp, true, memory)?;
+            return Ok(Cursor { place, registers, found_by: Source::FramePointer });
+        }
+        Rule::GoSwitch(switch) => leave_system_stack(*switch, cursor, sp, memory),
         Rule::Signal => leave_signal(sp, memory),
         Rule::FramePointer { another_stack } => follow_frame_pointer(cursor, sp, *another_stack, memory),
         Rule::Step(step) => apply(step, &cursor.registers, sp, memory),
@@ -166,6 +187,7 @@ fn apply(step: &Step, callee: &Registers, sp: u64, memory: &dyn Memory) -> Resul
         Location::Same | Location::Lost => Err(Stop::RegisterLost),
         Location::At(base, offset) => load(sum(base, offset)?),
         Location::Is(base, offset) => sum(base, offset),
+        Location::Zero => Ok(0),
     };
 
     let (pc, caller_sp) = (value(step.return_address)?, value(step.stack_pointer)?);

@@ -64,9 +64,12 @@ macro_rules! numbered {
 numbered! {
     scope: u32 { CHILDREN = 0, ROOTS = 1, CGROUP = 2, ALL = 3 }
     pass: u64 { ADOPT = 0, LIST = 1, RESTART = 2 }
-    rule: u8 { UNKNOWN = 0, OUTERMOST = 1, PLANTED = 2, SIGNAL = 3, FRAME_POINTER = 4, STEP = 5 }
+    rule: u8 {
+        UNKNOWN = 0, OUTERMOST = 1, PLANTED = 2, SIGNAL = 3, FRAME_POINTER = 4, STEP = 5,
+        GO_MORESTACK = 6, GO_MCALL = 7, GO_SYSTEMSTACK = 8, GO_ASMCGOCALL = 9
+    }
     flag: u8 { LOADS_CFA = 1, INTERRUPTS_CALLER = 2, ANOTHER_STACK = 4 }
-    how: u8 { SAME = 0, LOST = 1, AT = 2, IS = 3, BASE_CFA = 16 }
+    how: u8 { SAME = 0, LOST = 1, AT = 2, IS = 3, ZERO = 4, BASE_CFA = 16 }
     kind: u8 {
         SAMPLE = 0, WAIT = 1, WAKER = 2, PARTING = 3, OPEN_WAIT = 4, REHEARSAL = 7, USER_STACK = 8, SOCKET_READ = 9,
         EARLY_SAMPLE = 10

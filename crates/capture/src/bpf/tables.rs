@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use dawdle_assemble::{Holds, Mirror, MirroredCode, MirroredMapping, Variable};
-use dawdle_unwind::{Base, Entry, Location, Place, Row, Rule, RuleId, Rules, Step};
+use dawdle_unwind::{Base, Entry, GoSwitch, Location, Place, Row, Rule, RuleId, Rules, Step};
 use rustc_hash::FxHashSet;
 use zerocopy::FromZeros;
 
@@ -155,12 +155,13 @@ fn encode(entry: &Entry) -> abi::Rule {
     let (kind, step, mut flags) = match entry.rule {
         Rule::Unknown => (rule::UNKNOWN, None, 0),
         Rule::Outermost => (rule::OUTERMOST, None, 0),
-        Rule::Planted => (rule::PLANTED, None, 0),
+        Rule::Planted => (rule::PLANTED, Some(Step::returning()), 0),
         Rule::Signal => (rule::SIGNAL, None, 0),
         Rule::FramePointer { another_stack } => {
             (rule::FRAME_POINTER, None, u8::from(another_stack) * flag::ANOTHER_STACK)
         }
         Rule::Step(step) => (rule::STEP, Some(step), 0),
+        Rule::GoSwitch(switch) => return encode_go_switch(switch, entry.source as u8),
     };
     let step = step.unwrap_or_else(Step::frame_pointer);
     flags |= u8::from(step.cfa.then_add.is_some()) * flag::LOADS_CFA;
@@ -178,10 +179,23 @@ fn encode(entry: &Entry) -> abi::Rule {
     }
 }
 
+/// Over the rule for a frame pointer, which `systemstack` falls back on.
+fn encode_go_switch(switch: GoSwitch, source: u8) -> abi::Rule {
+    let usual = encode(&Entry { rule: Rule::FramePointer { another_stack: true }, ..Entry::FRAME_POINTER });
+    let (kind, offset, cfa_offset) = match switch {
+        GoSwitch::Morestack { curg_in_m } => (rule::GO_MORESTACK, curg_in_m, 0),
+        GoSwitch::Mcall { curg_in_m } => (rule::GO_MCALL, curg_in_m, 0),
+        GoSwitch::Systemstack { curg_in_m } => (rule::GO_SYSTEMSTACK, curg_in_m, usual.cfa_offset),
+        GoSwitch::Asmcgocall { saved_at, frame_bytes } => (rule::GO_ASMCGOCALL, saved_at, frame_bytes.into()),
+    };
+    abi::Rule { kind, source, cfa_offset, cfa_addend: offset.into(), ..usual }
+}
+
 fn encode_location(location: Location) -> abi::Location {
     let (how, base, offset) = match location {
         Location::Same => (how::SAME, Base::Cfa, 0),
         Location::Lost => (how::LOST, Base::Cfa, 0),
+        Location::Zero => (how::ZERO, Base::Cfa, 0),
         Location::At(base, offset) => (how::AT, base, offset),
         Location::Is(base, offset) => (how::IS, base, offset),
     };

@@ -42,8 +42,13 @@ use crate::{bpf::Map, spool::Spool};
 const MAX_SITES: usize = 4096;
 /// Of the calls whose arguments are kept for their returns.
 const MAX_SAVED_CALLS: usize = 16_384;
-pub(crate) const MAP_SIZES: [(&str, usize); 5] =
-    [("hits", 8 << 20), ("sites", MAX_SITES), ("site_numbers", MAX_SITES), ("rewinds", 4 * MAX_SITES), ("saved_calls", MAX_SAVED_CALLS)];
+pub(crate) const MAP_SIZES: [(&str, usize); 5] = [
+    ("hits", 8 << 20),
+    ("sites", MAX_SITES),
+    ("site_numbers", MAX_SITES),
+    ("rewinds", 4 * MAX_SITES),
+    ("saved_calls", MAX_SAVED_CALLS),
+];
 const TARGETS_INTERVAL_NS: u64 = 1_000_000_000;
 /// Of one round, so that the other rings get their turn.
 const MAX_HITS_AT_ONCE: usize = 100_000;
@@ -189,7 +194,9 @@ impl Probes {
             counters.set(format!("{}{word}", counter::PROBES), count);
         }
         self.misses.count(counters);
-        for (word, count) in [("unnamed", tally.unnamed), ("ended_at_jump", tally.ended_at_jump), ("unseen_return", tally.unseen_return)] {
+        for (word, count) in
+            [("unnamed", tally.unnamed), ("ended_at_jump", tally.ended_at_jump), ("unseen_return", tally.unseen_return)]
+        {
             if count > 0 {
                 counters.set(format!("{}{word}", counter::REQUEST_FAULTS), count);
             }

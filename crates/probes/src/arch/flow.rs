@@ -9,9 +9,7 @@ use std::{
 use iced_x86::{Decoder, FlowControl, Instruction, Mnemonic, Register};
 use rustc_hash::FxHashMap;
 
-use super::instructions::{
-    Comeback, Effects, address_taken, callee, falls_through, is_call, is_padding, jump_target,
-};
+use super::instructions::{Comeback, Effects, address_taken, callee, falls_through, is_call, is_padding, jump_target};
 
 /// Of one function: its cold parts, and the functions that it ends by jumping to.
 const MAX_PIECES: usize = 32;
@@ -172,7 +170,8 @@ impl Body {
             let depth = depth.filter(|_| known.is_none_or(|known| known == depth));
             if self.depths.insert(address, depth) != Some(depth) {
                 let after = depth.and_then(|depth| depth.checked_add(effects.stack_growth(&node.instruction)?));
-                let pushed = |next: u64| if callee(&node.instruction) == Some(next) && next != self.start { 8 } else { 0 };
+                let pushed =
+                    |next: u64| if callee(&node.instruction) == Some(next) && next != self.start { 8 } else { 0 };
                 pending.extend(node.successors.iter().map(|&next| (next, after.map(|after| after + pushed(next)))));
             }
         }

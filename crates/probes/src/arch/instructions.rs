@@ -1,8 +1,6 @@
 //! What single instructions do.
 
-use iced_x86::{
-    Code, Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
-};
+use iced_x86::{Code, Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
 /// Whether a call of some function is followed by the instruction after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

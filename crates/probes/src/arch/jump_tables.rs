@@ -26,7 +26,8 @@ impl Body {
     /// `None` for a jump of another kind, such as a tail call through a pointer.
     pub(super) fn jump_table(&self, jump: u64, image: &impl Image) -> Option<JumpTable> {
         let (start, base) = self.table_of(self.at(jump)?)?;
-        let (width, count, piece) = (if base.is_some() { 4 } else { 8 }, self.case_count(jump), self.piece_range(jump)?);
+        let (width, count, piece) =
+            (if base.is_some() { 4 } else { 8 }, self.case_count(jump), self.piece_range(jump)?);
         // It ends where anything else begins.
         let after = start.checked_add(1)?..;
         let others = [self.taken.range(after.clone()).next(), self.reached.range(after).next().map(|(at, _)| at)];
@@ -48,7 +49,8 @@ impl Body {
             targets.extend((target != piece.end).then_some(target));
             end += width;
         }
-        let is_switch = base.is_some() || targets.iter().any(|&target| target != piece.start && piece.contains(&target));
+        let is_switch =
+            base.is_some() || targets.iter().any(|&target| target != piece.start && piece.contains(&target));
         is_switch.then_some(JumpTable { bytes: start..end, targets })
     }
 
@@ -131,7 +133,8 @@ impl Body {
         let path = Vec::from_iter(std::iter::successors(self.at(jump), before).take(MAX_CHECK_DISTANCE));
         let at = path.iter().position(|one| one.is_jcc_short_or_near())?;
         let check = path[at + 1..].iter().find(|one| one.rflags_modified() != 0)?;
-        let limit = check.try_immediate(1).ok().filter(|_| matches!(check.mnemonic(), Mnemonic::Cmp | Mnemonic::Sub))?;
+        let limit =
+            check.try_immediate(1).ok().filter(|_| matches!(check.mnemonic(), Mnemonic::Cmp | Mnemonic::Sub))?;
         let is_taken = path[at].next_ip() != path[at.checked_sub(1)?].ip();
         match (path[at].mnemonic(), is_taken) {
             (Mnemonic::Ja, false) | (Mnemonic::Jbe, true) => limit.checked_add(1),

@@ -56,20 +56,18 @@ impl Sample {
     }
 }
 
-    #[test]
-    fn usdt_operands() {
-        let read = |text| usdt_argument(text, |symbol| (symbol == "count").then_some(0x100));
-        assert_eq!(read("8@%rsi"), Some(Fetch::of(4, 0)));
-        assert_eq!(read("-4@%r13d"), Some(Fetch::of(13, 0).then(Operation::Narrow, 4, true)));
-        assert_eq!(["1@%al", "1@%sil", "2@%di"].map(|text| read(text).unwrap().base), [0, 4, 5]);
-        assert_eq!(read("8@$-5"), Some(Fetch::of(Fetch::ZERO, -5)));
-        assert_eq!(read("4@-60(%rbp)"), Some(Fetch::of(6, -60).then(Operation::Load, 4, false)));
-        assert_eq!(read("8@8+count(%rip)"), Some(Fetch::of(Fetch::PC, 0x108).loaded()));
-        assert_eq!(read("8@(%rax,%rdx,8)"), Some(Fetch { index: 1, scale: 8, ..Fetch::of(0, 0) }.loaded()));
-        assert!(
-            ["8f@%xmm0", "1@%ah", "8@other(%rip)", "16@%rax", "8@%fs:8", ""].iter().all(|text| read(text).is_none())
-        );
-    }
+#[test]
+fn usdt_operands() {
+    let read = |text| usdt_argument(text, |symbol| (symbol == "count").then_some(0x100));
+    assert_eq!(read("8@%rsi"), Some(Fetch::of(4, 0)));
+    assert_eq!(read("-4@%r13d"), Some(Fetch::of(13, 0).then(Operation::Narrow, 4, true)));
+    assert_eq!(["1@%al", "1@%sil", "2@%di"].map(|text| read(text).unwrap().base), [0, 4, 5]);
+    assert_eq!(read("8@$-5"), Some(Fetch::of(Fetch::ZERO, -5)));
+    assert_eq!(read("4@-60(%rbp)"), Some(Fetch::of(6, -60).then(Operation::Load, 4, false)));
+    assert_eq!(read("8@8+count(%rip)"), Some(Fetch::of(Fetch::PC, 0x108).loaded()));
+    assert_eq!(read("8@(%rax,%rdx,8)"), Some(Fetch { index: 1, scale: 8, ..Fetch::of(0, 0) }.loaded()));
+    assert!(["8f@%xmm0", "1@%ah", "8@other(%rip)", "16@%rax", "8@%fs:8", ""].iter().all(|text| read(text).is_none()));
+}
 
 #[test]
 fn data_is_not_taken_for_code() {

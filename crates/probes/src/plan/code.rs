@@ -182,37 +182,3 @@ impl Image for Code<'_> {
         *self.comebacks.entry(callee).or_insert(comeback)
     }
 }
-
-#[cfg(test)]
-#[test]
-fn corpus() {
-    use iced_x86::*;
-    for path in std::env::var("FILES").unwrap_or_default().split_whitespace() {
-        let elf = dawdle_elf::ElfFile::open(std::fs::File::open(path).unwrap()).unwrap();
-        let origin = dawdle_elf::Origin { path: path.into(), root: dawdle_elf::Root::own().unwrap().into() };
-        let catalog = Catalog::new(elf, &origin, &Default::default());
-        let mut code = Code::new(&catalog);
-        let (mut n, mut inc, mut missing, mut noentry, mut first, mut stepped, mut was_stepped, mut foreign) = (0, vec![], vec![], vec![], 0, 0,0,0);
-        let began = std::time::Instant::now();
-        let all = catalog.functions(|_| true);
-        for f in all.iter().step_by(all.len() / 6000 + 1) {
-            let Some(bytes) = code.read(f.code.start..f.code.end) else { continue };
-            if bytes.is_empty() { continue }
-            n += 1;
-            let Some(entry) = code.entry(f, true) else { noentry.push(f.name.clone()); continue };
-            let sweep = Vec::from_iter(Decoder::with_ip(64, &bytes, f.code.start, 0));
-            let one = sweep.iter().find(|i| !matches!(i.mnemonic(), Mnemonic::Endbr64|Mnemonic::Nop)).unwrap_or(&sweep[0]);
-            first += (entry.address == one.ip()) as u32;
-            stepped += entry.is_stepped as u32;
-            was_stepped += !(one.code() == iced_x86::Code::Push_r64 || one.op0_kind()==OpKind::NearBranch64) as u32;
-            let exits = code.exits(f, entry, &[]);
-            foreign += exits.places.iter().any(|(p,_)| !(f.code.start..f.code.end).contains(&p.address)) as u32;
-            let lost = sweep.iter().find(|i| i.flow_control() == FlowControl::Return && !exits.places.iter().any(|(p, _)| p.address == i.ip()));
-            if !exits.are_all { inc.push(format!("{}@{:x}", f.name, f.code.start)) } else if let Some(l) = lost { missing.push(format!("{}@{:x}", f.name, l.ip())) }
-        }
-        println!("{path}: {n} in {:?}; first {first} stepped {stepped} (was {was_stepped}) foreign {foreign}", began.elapsed());
-        for (w, l) in [("incomplete", inc), ("MISSING", missing), ("noentry", noentry)] {
-            println!("  {w} {}: {:.700}", l.len(), l.iter().step_by(l.len()/12+1).map(|s| s[s.len().saturating_sub(70)..].to_string()).collect::<Vec<_>>().join("  "));
-        }
-    }
-}

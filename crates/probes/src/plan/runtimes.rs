@@ -23,15 +23,14 @@ pub fn add(draft: &mut Draft<'_>, functions: &[Function], has_calls: bool, has_g
     for function in functions {
         let name = function.name.as_str();
         let is_wanted = has_go && GO_SWITCHES.contains(&name)
-            || has_calls && [&CATCHES[..], &LONG_JUMPS, &SWITCHES, &["pthread_exit"]].iter().any(|all| all.contains(&name));
+            || has_calls
+                && [&CATCHES[..], &LONG_JUMPS, &SWITCHES, &["pthread_exit"]].iter().any(|all| all.contains(&name));
         let Some(entry) = is_wanted.then(|| draft.code.entry(function, true)).flatten() else { continue };
         let (action, reads) = match name {
             "runtime.execute" => (Action::Schedule, with_goroutine.clone()),
             "runtime.schedule" => (Action::Schedule, bare.clone()),
             "runtime.goexit0" => (Action::Quit, with_goroutine.clone()),
-            name if CATCHES.contains(&name) => {
-                (Action::Catch, bare.clone().framed(entry))
-            }
+            name if CATCHES.contains(&name) => (Action::Catch, bare.clone().framed(entry)),
             name if LONG_JUMPS.contains(&name) => {
                 let key = Some(Fetch::of(arch::C_ARGUMENTS[0], arch::SP_IN_JUMP_BUFFER).loaded());
                 let frame = Some(Fetch::of(Fetch::THREAD_POINTER, arch::POINTER_MASK).loaded());

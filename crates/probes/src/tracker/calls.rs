@@ -106,7 +106,8 @@ impl Calls {
             Action::Escape(rule, ref probed) => {
                 let is_ours = self.running.get(&owner).is_some_and(|call| call.frame == frame);
                 let is_awaited = self.entered.get(&call_of(rule)).is_some_and(|call| call.reading.is_some());
-                if !(if is_request(rule) { is_ours } else { is_awaited }) || self.watch(key?, probed, rule, &at, scene) {
+                if !(if is_request(rule) { is_ours } else { is_awaited }) || self.watch(key?, probed, rule, &at, scene)
+                {
                     return None;
                 }
                 if rules.all[rule].choices[0].reads_at_return() {

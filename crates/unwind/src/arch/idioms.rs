@@ -40,6 +40,12 @@ pub(super) fn follows_call(code: &[Section], address: u64) -> bool {
     may_follow(code, address, 7, |found| found.is_call_near() || found.flow_control() == FlowControl::IndirectCall)
 }
 
+/// As its first operand, and not by pushing or popping.
+pub(super) fn sets_stack_pointer(instruction: &iced_x86::Instruction) -> bool {
+    use iced_x86::Mnemonic::{Cmp, Push, Test};
+    instruction.op0_register() == iced_x86::Register::RSP && !matches!(instruction.mnemonic(), Cmp | Push | Test)
+}
+
 /// Functions start behind padding, or behind an instruction that does not go on.
 pub(super) fn may_start_function(code: &[Section], address: u64) -> bool {
     use FlowControl::{IndirectBranch, Return, UnconditionalBranch};
@@ -63,6 +69,17 @@ pub(crate) fn is_signal_trampoline(code: &[Section], place: Place) -> bool {
 /// Coroutine libraries start a stack with the address of a function as its return address.
 pub(crate) fn is_planted_return(code: &[Section], function_start: u64) -> bool {
     code_at::<1>(code, function_start).is_some() && !follows_call(code, function_start)
+}
+
+/// Where a fiber of Boost.Context's `make_fcontext` returns to. PHP, brpc and others have copies of that function.
+pub(crate) fn is_fiber_exit(code: &[Section], address: u64) -> bool {
+    let start =
+        address.wrapping_add(if code_at::<4>(code, address).is_some_and(|bytes| bytes == ENDBR64) { 4 } else { 0 });
+    // xor %rdi,%rdi; call _exit; hlt
+    let exits = matches!(code_at(code, start), Some([0x48, 0x31, 0xff, 0xe8, _, _, _, _, 0xf4]));
+    // With a shadow stack, a real call leaves the address: call 1f; jmp *%rbp; 1: jmp *%rbx
+    exits && !follows_call(code, address)
+        || code_at(code, address.wrapping_sub(5)) == Some(*b"\xe8\x02\0\0\0\xff\xe5\xff\xe3")
 }
 
 /// musl's start-up stubs clear all of rbp, and glibc's its low half.

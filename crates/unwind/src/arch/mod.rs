@@ -1,12 +1,18 @@
 //! Everything that knows registers and instructions: x86-64.
 
 mod extent;
+mod go_stacks;
 mod idioms;
 mod simulate;
+mod verify;
 
 pub use extent::reachable_code;
-pub(crate) use idioms::{entry_point, frameless_step, is_musl_entry, is_planted_return, is_signal_trampoline};
-pub(crate) use simulate::{simulate_entry, simulate_from, simulate_return};
+pub(crate) use go_stacks::{Switched, curg_in_m, switched_code};
+pub(crate) use idioms::{
+    entry_point, frameless_step, is_fiber_exit, is_musl_entry, is_planted_return, is_signal_trampoline,
+};
+pub(crate) use simulate::{Waypoints, simulate_entry, simulate_from, simulate_return};
+pub(crate) use verify::Verifier;
 
 use crate::{Base, Location, Step, rule::Cfa};
 
@@ -19,6 +25,9 @@ pub const FP: Register = Register(6);
 pub const SP: Register = Register(7);
 /// rbp, rbx and r12 to r15: hand-written code hangs frames from any of them.
 pub const CALLEE_SAVED: [Register; 6] = [FP, Register(3), Register(12), Register(13), Register(14), Register(15)];
+/// r14, in which Go code keeps the running `g`.
+pub(crate) const GO_G: Register = CALLEE_SAVED[GO_G_AMONG_SAVED];
+const GO_G_AMONG_SAVED: usize = 4;
 /// rdi, rsi, rdx, r10, r8 and r9.
 pub const SYSTEM_CALL_ARGUMENTS: [Register; 6] =
     [Register(5), Register(4), Register(1), Register(10), Register(8), Register(9)];
@@ -73,6 +82,24 @@ impl Step {
             saved,
             interrupts_caller: false,
         }
+    }
+
+    /// At a `ret`.
+    pub fn returning() -> Step {
+        Step { saved: [Location::Same; CALLEE_SAVED.len()], ..Step::called(SP, 8, Location::Same) }
+    }
+
+    /// Whether the frame is an ordinary one, with the return address on top of it.
+    pub(crate) fn is_of_call(&self) -> bool {
+        self.cfa.then_add.is_none()
+            && self.return_address == Location::At(Base::Cfa, -8)
+            && self.stack_pointer == Location::Is(Base::Cfa, 0)
+            && !self.interrupts_caller
+    }
+
+    pub(crate) fn with_go_g(mut self, location: Location) -> Step {
+        self.saved[GO_G_AMONG_SAVED] = location;
+        self
     }
 
     /// The frame that `push %rbp; mov %rsp,%rbp` makes.

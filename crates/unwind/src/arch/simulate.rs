@@ -2,10 +2,10 @@
 //!
 //! This covers PLTs, C runtime stubs, libraries built without unwind tables (musl) and most hand-written assembly.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     CALLEE_SAVED, FP, REGISTER_COUNT, Register, SP,
@@ -14,11 +14,23 @@ use super::{
 use crate::{Base, Location, Place, Rule, Step, bytes::Section};
 
 const MAX_INSTRUCTIONS: usize = 3000;
+/// Unrolled assembly, such as a BLAS kernel, goes on for much longer before it returns...
+const MAX_INSTRUCTIONS_TO_RETURN: usize = 1 << 16;
+/// ...but with few calls. A search that passes more has run on through other functions.
+const MAX_CALLS_IN_LONG_SEARCH: usize = 64;
+/// The result of a longer search is kept, so that later ones can end where it began.
+const INSTRUCTIONS_BETWEEN_WAYPOINTS: usize = 512;
+const MAX_WAYPOINTS: usize = 4096;
+const MAX_PATHS: usize = 2048;
+const MAX_STORES: usize = 256;
 const MAX_BYTES_BACK: u64 = 2048;
 const MAX_STARTS: usize = 96;
 const FUNCTION_ALIGNMENT: u64 = 16;
 const RAX: usize = 0;
 const SYS_EXIT: i64 = 60;
+
+/// Instructions whose rule is known, or from which no way leads to one.
+pub(crate) type Waypoints = FxHashMap<u64, Option<Step>>;
 
 /// A register's value in terms of the registers at the place being asked about.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,14 +72,38 @@ enum Next {
 }
 
 /// The rule at `place`, if some path from there leaves the function in a way that shows it.
-pub(crate) fn simulate_return(code: &[Section], place: Place) -> Option<Rule> {
+pub(crate) fn simulate_return(code: &[Section], place: Place, waypoints: &mut Waypoints) -> Option<Rule> {
     // Without a call before it, a return address is not one, and nothing that follows from it can be trusted.
     if !place.interrupted && !follows_call(code, place.pc) {
         return None;
     }
     let start =
         Path { called_at: Vec::from_iter((!place.interrupted).then_some(Value::Sum(SP, 0))), ..Path::at(place.pc) };
-    explore(code, start, MAX_INSTRUCTIONS, None)
+    let mut search = Search { waypoints: Some(waypoints), ..Search::new(code, MAX_INSTRUCTIONS_TO_RETURN, None) };
+    let (rule, followed) = (search.explore(start), search.followed);
+    let found = waypoint(rule);
+    if followed > if found.is_some() { INSTRUCTIONS_BETWEEN_WAYPOINTS } else { MAX_INSTRUCTIONS_TO_RETURN - 1 } {
+        if waypoints.len() == MAX_WAYPOINTS {
+            waypoints.clear();
+        }
+        waypoints.insert(place.pc, found);
+    }
+    rule
+}
+
+/// The rule at the instruction at `pc`, by a path that passes no call outside `function`. It draws on `allowance`.
+pub(super) fn simulate_within(
+    code: &[Section],
+    function: &Range<u64>,
+    pc: u64,
+    waypoints: &Waypoints,
+    allowance: &mut usize,
+) -> Option<Step> {
+    let mut search =
+        Search { waypoints: Some(waypoints), passes_calls_in: function.clone(), ..Search::new(code, *allowance, None) };
+    let rule = search.explore(Path::at(pc));
+    *allowance -= search.followed;
+    waypoint(rule)
 }
 
 /// The rule in a function that never returns, such as the one that calls `main`: find the function's start, and follow
@@ -79,7 +115,7 @@ pub(crate) fn simulate_entry(code: &[Section], place: Place) -> Option<Rule> {
     // Without a call to check a start by, only an aligned one is believed.
     let is_start = |&at: &u64| (at % FUNCTION_ALIGNMENT == 0 || !place.interrupted) && may_start_function(code, at);
     let starts = (place.pc.saturating_sub(MAX_BYTES_BACK)..=place.pc).rev().filter(is_start).take(MAX_STARTS);
-    let reach = |start| match explore(code, Path::at(start), MAX_INSTRUCTIONS / 4, Some(place))? {
+    let reach = |start| match Search::new(code, MAX_INSTRUCTIONS / 4, Some(place)).explore(Path::at(start))? {
         // A path from the middle of the function fails this.
         Rule::Step(step) if place.interrupted || step.cfa.offset % 16 == 0 => Some((start, step)),
         _ => None,
@@ -93,7 +129,9 @@ pub(crate) fn simulate_entry(code: &[Section], place: Place) -> Option<Rule> {
 pub(crate) fn simulate_from(code: &[Section], start: u64, place: Place) -> Option<Rule> {
     // The cold part of a function has a start of its own, and no prologue.
     let is_aligned = |rule: &Rule| place.interrupted || matches!(rule, Rule::Step(step) if step.cfa.offset % 16 == 0);
-    explore(code, Path::at(start), MAX_INSTRUCTIONS, Some(Place { interrupted: false, ..place })).filter(is_aligned)
+    Search::new(code, MAX_INSTRUCTIONS, Some(Place { interrupted: false, ..place }))
+        .explore(Path::at(start))
+        .filter(is_aligned)
 }
 
 /// Behind a call there is padding, or an aligned `push`: the call may never return, and another function follow.
@@ -104,31 +142,70 @@ fn may_end_function(code: &[Section], after_call: u64) -> bool {
     })
 }
 
-/// Follows paths until one leaves the function or, with a `goal`, gets there.
-fn explore(code: &[Section], start: Path, most_instructions: usize, goal: Option<Place>) -> Option<Rule> {
-    let (mut paths, mut seen, mut effects) =
-        (VecDeque::from([start]), FxHashSet::default(), InstructionInfoFactory::new());
-    while let Some(mut path) = paths.pop_front() {
-        while seen.len() < most_instructions && seen.insert(path.pc) {
-            if goal.is_some_and(|goal| goal.pc == path.pc) {
-                return path.since_entry();
-            }
-            let Some(instruction) = decode(code, path.pc) else { break };
-            path.pc = instruction.next_ip();
-            match path.run(code, &instruction, &mut effects) {
-                Next::Go => {}
-                Next::Fork(pc) => paths.push_front(Path { pc, ..path.clone() }),
-                Next::Later if goal.is_some_and(|goal| goal.interrupted) && may_end_function(code, path.pc) => break,
-                Next::Later => {
-                    paths.push_back(path);
-                    break;
+/// One look through the code.
+struct Search<'a> {
+    code: &'a [Section],
+    most_instructions: usize,
+    goal: Option<Place>,
+    waypoints: Option<&'a Waypoints>,
+    /// A path ends at a call outside this code.
+    passes_calls_in: Range<u64>,
+    followed: usize,
+}
+
+impl Search<'_> {
+    fn new(code: &[Section], most_instructions: usize, goal: Option<Place>) -> Search<'_> {
+        Search { code, most_instructions, goal, waypoints: None, passes_calls_in: 0..u64::MAX, followed: 0 }
+    }
+
+    /// Follows paths until one leaves the function or, with a `goal`, gets there.
+    fn explore(&mut self, start: Path) -> Option<Rule> {
+        let Search { code, goal, .. } = *self;
+        let (mut paths, mut seen, mut effects) =
+            (VecDeque::from([start]), FxHashSet::default(), InstructionInfoFactory::new());
+        let mut calls = 0;
+        while let Some(mut path) = paths.pop_front() {
+            while self.followed < self.most_instructions && seen.insert(path.pc) {
+                self.followed += 1;
+                if goal.is_some_and(|goal| goal.pc == path.pc) {
+                    return path.since_entry();
                 }
-                Next::Done(Some(rule)) if goal.is_none() => return Some(rule),
-                Next::Done(_) => break,
+                if let Some(known) = self.waypoints.and_then(|waypoints| waypoints.get(&path.pc)) {
+                    match known.as_ref().and_then(|step| path.leave_by(step)) {
+                        Some(rule) => return Some(rule),
+                        None => break,
+                    }
+                }
+                let Some(instruction) = decode(code, path.pc) else { break };
+                path.pc = instruction.next_ip();
+                match path.run(code, &instruction, &mut effects) {
+                    Next::Go => {}
+                    Next::Fork(pc) => {
+                        paths.truncate(MAX_PATHS);
+                        paths.push_front(Path { pc, ..path.clone() });
+                    }
+                    Next::Later if !self.passes_calls_in.contains(&instruction.ip()) => break,
+                    Next::Later if goal.is_some_and(|goal| goal.interrupted) && may_end_function(code, path.pc) => {
+                        break;
+                    }
+                    Next::Later if self.followed > MAX_INSTRUCTIONS && calls >= MAX_CALLS_IN_LONG_SEARCH => break,
+                    Next::Later => {
+                        calls += 1;
+                        paths.push_back(path);
+                        break;
+                    }
+                    Next::Done(Some(rule)) if goal.is_none() => return Some(rule),
+                    Next::Done(_) => break,
+                }
             }
         }
+        None
     }
-    None
+}
+
+/// The rule, if it is one that a search can end at.
+fn waypoint(rule: Option<Rule>) -> Option<Step> {
+    if let Rule::Step(step) = rule? { Some(step).filter(Step::is_of_call) } else { None }
 }
 
 fn number(register: iced_x86::Register) -> Option<usize> {
@@ -190,7 +267,9 @@ impl Path {
             }
             (_, FlowControl::Call | FlowControl::IndirectCall) => {
                 let sp = *self.sp();
-                self.called_at.push(sp);
+                if !self.called_at.contains(&sp) {
+                    self.called_at.push(sp);
+                }
                 self.straight = false;
                 for (n, value) in self.registers.iter_mut().enumerate() {
                     if n != usize::from(SP.0) && !CALLEE_SAVED.contains(&Register(n as u8)) {
@@ -215,7 +294,7 @@ impl Path {
         match (instruction.mnemonic(), whole, constant) {
             (Mnemonic::Push | Mnemonic::Pushfq, ..) => {
                 let top = self.sp().plus(-8);
-                self.stores.push((top, whole.map_or(Value::Unknown, |n| self.registers[n])));
+                self.store(top, whole.map_or(Value::Unknown, |n| self.registers[n]));
                 *self.sp() = top;
             }
             (Mnemonic::Pop | Mnemonic::Popfq, ..) => self.pop(whole),
@@ -231,7 +310,7 @@ impl Path {
                 self.registers[RAX] = Value::Constant(value);
             }
             (Mnemonic::Mov, None, None) if instruction.op0_kind() == OpKind::Memory => {
-                self.stores.push((self.address(instruction), self.source(instruction)));
+                self.store(self.address(instruction), self.source(instruction));
             }
             _ => {
                 for used in effects.info(instruction).used_registers() {
@@ -262,9 +341,17 @@ impl Path {
         self.whole_register(instruction.memory_base()).plus(instruction.memory_displacement64() as i64)
     }
 
+    fn store(&mut self, address: Value, value: Value) {
+        if let Some(earlier) = self.stores.iter_mut().find(|store| store.0 == address) {
+            earlier.1 = value;
+        } else if matches!(address, Value::Sum(..)) && self.stores.len() < MAX_STORES {
+            self.stores.push((address, value));
+        }
+    }
+
     fn load(&self, address: Value) -> Value {
         let Value::Sum(base, offset) = address else { return Value::Unknown };
-        self.stores.iter().rfind(|store| store.0 == address).map_or(Value::Loaded(base, offset), |store| store.1)
+        self.stores.iter().find(|store| store.0 == address).map_or(Value::Loaded(base, offset), |store| store.1)
     }
 
     fn pop(&mut self, into: Option<usize>) {
@@ -273,6 +360,32 @@ impl Path {
         if let Some(n) = into {
             self.registers[n] = self.load(top);
         }
+    }
+
+    /// The rule that follows from `step` being the one here.
+    fn leave_by(&mut self, step: &Step) -> Option<Rule> {
+        let of = |register: Register| self.registers[usize::from(register.0)];
+        let cfa = of(step.cfa.register).plus(step.cfa.offset.into());
+        let sum = |base, offset: i16| if let Base::Register(base) = base { of(base) } else { cfa }.plus(offset.into());
+        let mut restored = self.registers;
+        for (register, location) in CALLEE_SAVED.into_iter().zip(step.saved) {
+            restored[usize::from(register.0)] = match location {
+                Location::Same => of(register),
+                Location::At(base, offset) => self.load(sum(base, offset)),
+                Location::Is(base, 0) => {
+                    if let Base::Register(base) = base {
+                        of(base)
+                    } else {
+                        cfa
+                    }
+                }
+                Location::Is(base, offset) => sum(base, offset),
+                Location::Lost | Location::Zero => Value::Unknown,
+            };
+        }
+        self.registers = restored;
+        *self.sp() = cfa;
+        self.leave(-8)
     }
 
     /// The rule that follows from the return address lying `above` bytes over the stack pointer.
@@ -313,7 +426,11 @@ mod tests {
     use super::*;
 
     fn rule(code: &[u8], pc: u64, interrupted: bool) -> Option<Rule> {
-        simulate_return(&[Section { address: 0, bytes: code.to_vec().into() }], Place { pc, interrupted })
+        simulate_return(
+            &[Section { address: 0, bytes: code.to_vec().into() }],
+            Place { pc, interrupted },
+            &mut Waypoints::default(),
+        )
     }
 
     fn step(code: &[u8], pc: u64, interrupted: bool) -> (Register, i32, Location, Location) {
@@ -339,6 +456,22 @@ mod tests {
         let code = b"\x55\x48\x89\xe5\x48\x29\xc4\xc9\xc3";
         assert_eq!(step(code, 0, true), (SP, 8, Location::Same, Location::Same));
         assert_eq!(step(code, 4, true), (FP, 16, Location::At(Base::Cfa, -16), Location::Same));
+    }
+
+    #[test]
+    fn a_long_function_is_followed_to_its_end_only_once() {
+        // push %rbx; mov %rsp,%rbx; and $-64,%rsp; many times nop; mov %rbx,%rsp; pop %rbx; ret
+        let bytes = [&b"\x53\x48\x89\xe3\x48\x83\xe4\xc0"[..], &[0x90; 20_000], b"\x48\x89\xdc\x5b\xc3"].concat();
+        let mut waypoints = Waypoints::default();
+        let mut cfa = |bytes: &[u8], pc| {
+            let code = [Section { address: 0, bytes: bytes.to_vec().into() }];
+            let step = waypoint(simulate_return(&code, Place { pc, interrupted: true }, &mut waypoints)).unwrap();
+            (step.cfa.register, step.cfa.offset, step.saved[1])
+        };
+        let pushed = Location::At(Base::Cfa, -16);
+        assert_eq!(cfa(&bytes, 100), (CALLEE_SAVED[1], 16, pushed));
+        assert_eq!(cfa(&bytes[..101], 1), (SP, 16, pushed));
+        assert_eq!(cfa(&bytes[..101], 0), (SP, 8, Location::Same));
     }
 
     #[test]

@@ -10,6 +10,7 @@ pub use program::Program;
 
 use crate::{
     Bytes, Section, Source,
+    arch::Verifier,
     rule::Emit,
     search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, MAX_WORK_PER_LOWERING, TOO_MUCH_WORK, last_where},
 };
@@ -79,11 +80,18 @@ impl Cfi {
         Some(self.function_at(address)?.initial_address())
     }
 
-    /// Emits the rules of the functions that reach into `range`. A faulty function costs only itself.
-    pub(crate) fn lower(&self, range: Range<u64>, emit: Emit<'_>) -> Result<(), String> {
+    /// Emits the rules of the functions that reach into `range`, each followed by the `verifier`'s corrections. A faulty
+    /// function costs only itself.
+    pub(crate) fn lower(
+        &self,
+        range: Range<u64>,
+        mut verifier: Option<Verifier<'_>>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let name = if self.source == Source::EhFrame { ".eh_frame" } else { ".debug_frame" };
         let (mut context, mut allowance) = (Box::new(UnwindContext::new()), Allowance::new(&range));
         let mut fault = self.header.is_none().then(|| self.scan().1).flatten();
+        let mut function_rows = Vec::new();
         for index in (self.last_at_or_before(range.start)..self.count()).take(MAX_FUNCTIONS_PER_LOWERING) {
             let Some((start, offset)) = self.indexed(index) else {
                 fault = Some(gimli::Error::Io);
@@ -98,14 +106,31 @@ impl Cfi {
                 spent.ok_or_else(|| format!("{name}: {TOO_MUCH_WORK} is not valid"))?;
             }
             let lowered = fde.and_then(|fde| {
+                let function = fde.initial_address()..fde.end_address();
+                let reaches = function.start < function.end && function.end > range.start;
+                let verifier = verifier
+                    .as_mut()
+                    .filter(|_| reaches)
+                    .and_then(|verifier| verifier.admits(fde.len()).then_some(verifier));
+                let wanted = if verifier.is_some() { &function } else { &range };
+                function_rows.clear();
+                let mut keep = |covered: Range<u64>, entry| {
+                    function_rows.extend(verifier.is_some().then(|| (covered.clone(), entry)));
+                    emit(covered, entry);
+                };
                 with_section!(self, |section| {
                     let mut rows = fde.rows(&section, &self.bases, &mut context)?;
                     while let Some(row) = rows.next_row()? {
-                        let covered = row.start_address().max(range.start)..row.end_address().min(range.end);
-                        lower::row(&self.row_context(&fde), row, covered, emit);
+                        let covered = row.start_address().max(wanted.start)..row.end_address().min(wanted.end);
+                        lower::row(&self.row_context(&fde), row, covered, &mut keep);
                     }
-                    Ok(())
-                })
+                });
+                if let Some(verifier) = verifier {
+                    let next = (index + 1 < self.count()).then(|| self.indexed(index + 1)).flatten();
+                    let adjoins_next = next.is_some_and(|(start, _)| start == function.end);
+                    verifier.verify(function, &function_rows, adjoins_next, emit);
+                }
+                Ok(())
             });
             fault = fault.or(lowered.err());
         }

@@ -1,0 +1,124 @@
+//! From Go's system stack back to the goroutine. `goroutine.h` in the capture crate is its twin in the kernel.
+//!
+//! The names are the Go runtime's: a `g` is a goroutine, an `m` a thread, `m.g0` stands for the thread's system stack,
+//! and `m.curg` is the goroutine that the thread works for.
+
+use crate::{
+    Cursor, Memory, Place, Stop,
+    arch::{GO_G, Registers, SP},
+};
+
+/// Offsets that are the same from Go 1.18 to 1.26.
+const STACK_TOP_IN_G: u64 = 8;
+const M_IN_G: u64 = 48;
+const SAVED_SP_IN_G: u64 = 56;
+const SAVED_PC_IN_G: u64 = 64;
+
+/// A function of Go's runtime, at a place where it has switched to the system stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GoSwitch {
+    /// The goroutine's `g` has the caller's registers, for as long as the goroutine stays with this thread.
+    Morestack { curg_in_m: u16 },
+    /// The same, and the `g` is also on top of the system stack.
+    Mcall { curg_in_m: u16 },
+    /// The `g` has this frame's own stack pointer. It is for Go 1.20 and earlier, where the frame has no frame pointer.
+    Systemstack { curg_in_m: u16 },
+    /// A callback may move the goroutine's stack, so the system stack has the frame's depth in it, and then the `g`.
+    /// Without a `g` there was no switch, and the first word is the stack pointer.
+    Asmcgocall { saved_at: u16, frame_bytes: u16 },
+}
+
+pub(crate) fn leave_system_stack(
+    switch: GoSwitch,
+    cursor: &Cursor,
+    sp: u64,
+    memory: &dyn Memory,
+) -> Result<(Place, Registers), Stop> {
+    let field = |base: u64, offset: u64| memory.word(base.wrapping_add(offset)).ok_or(Stop::Unreadable);
+    let returning = |cfa: u64| Ok((field(cfa.wrapping_sub(8), 0)?, cfa));
+    let own_g = cursor.registers.get(GO_G);
+    // A thread without a goroutine is in the scheduler, and its stack is whole.
+    let goroutine = |curg_in_m: u16| {
+        let g = Some(own_g.ok_or(Stop::RegisterLost)?).filter(|&g| g != 0).ok_or(Stop::Root)?;
+        let m = field(g, M_IN_G)?;
+        let curg = field(m, curg_in_m.into())?;
+        if g != curg && g != field(m, 0)? {
+            return Err(Stop::RegisterLost);
+        }
+        if curg != 0 && field(curg, M_IN_G)? == m { Ok(curg) } else { Err(Stop::Root) }
+    };
+    let (pc, caller_sp) = match switch {
+        GoSwitch::Morestack { curg_in_m } | GoSwitch::Mcall { curg_in_m } => {
+            let g = goroutine(curg_in_m)?;
+            if matches!(switch, GoSwitch::Mcall { .. }) && !cursor.place.interrupted && field(sp, 0)? != g {
+                return Err(Stop::Root);
+            }
+            (field(g, SAVED_PC_IN_G)?, field(g, SAVED_SP_IN_G)?)
+        }
+        GoSwitch::Systemstack { curg_in_m } => {
+            let g = goroutine(curg_in_m).map_err(|stop| if stop == Stop::Root { Stop::BadFrame } else { stop })?;
+            returning(field(g, SAVED_SP_IN_G)?.wrapping_add(8))?
+        }
+        GoSwitch::Asmcgocall { saved_at, frame_bytes } => {
+            let (saved, g) = (field(sp, saved_at.into())?, field(sp, u64::from(saved_at) + 8)?);
+            let frame = if g == 0 { saved } else { field(g, STACK_TOP_IN_G)?.wrapping_sub(saved) };
+            returning(frame.wrapping_add(frame_bytes.into()))?
+        }
+    };
+    let mut registers = Registers::default();
+    registers.set(SP, Some(caller_sp));
+    registers.set(GO_G, own_g);
+    Ok((Place { pc, interrupted: false }, registers))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::Source;
+
+    impl Memory for HashMap<u64, u64> {
+        fn word(&self, address: u64) -> Option<u64> {
+            self.get(&address).copied()
+        }
+    }
+
+    const G0: u64 = 0x1000;
+    const M: u64 = 0x2000;
+    const G: u64 = 0x3000;
+    const SYSTEM_SP: u64 = 0x4000;
+    const MCALL: GoSwitch = GoSwitch::Mcall { curg_in_m: 192 };
+
+    /// The caller's address and stack pointer, with some words of a sound runtime changed.
+    fn leave(switch: GoSwitch, own_g: Option<u64>, changes: &[(u64, u64)]) -> Result<(u64, u64), Stop> {
+        let sound = [(G0 + 48, M), (M, G0), (M + 192, G), (G + 48, M), (G + 56, 0x5000), (G + 64, 77), (SYSTEM_SP, G)];
+        let memory: HashMap<u64, u64> = sound.iter().chain(changes).copied().collect();
+        let mut registers = Registers::default();
+        registers.set(GO_G, own_g);
+        let cursor = Cursor { place: Place { pc: 1, interrupted: false }, registers, found_by: Source::GoTable };
+        let (place, registers) = leave_system_stack(switch, &cursor, SYSTEM_SP, &memory)?;
+        Ok((place.pc, registers.get(SP).unwrap()))
+    }
+
+    #[test]
+    fn only_the_goroutine_that_made_the_call_is_its_caller() {
+        assert_eq!(leave(MCALL, Some(G0), &[]), Ok((77, 0x5000)));
+        for gone in [(M + 192, 0), (G + 48, 0x9000), (SYSTEM_SP, 0x9000)] {
+            assert_eq!(leave(MCALL, Some(G0), &[gone]), Err(Stop::Root));
+        }
+    }
+
+    #[test]
+    fn a_goroutine_that_cannot_be_found_is_no_root() {
+        assert_eq!(leave(MCALL, None, &[]), Err(Stop::RegisterLost));
+        assert_eq!(leave(MCALL, Some(0x9000), &[]), Err(Stop::Unreadable));
+        assert_eq!(leave(MCALL, Some(0x9000), &[(0x9000 + 48, M)]), Err(Stop::RegisterLost));
+    }
+
+    #[test]
+    fn a_call_of_c_is_found_by_its_depth_in_a_stack_that_has_moved() {
+        let words = [(SYSTEM_SP, 0x100), (SYSTEM_SP + 8, G), (G + 8, 0x8000), (0x7f08, 88)];
+        assert_eq!(leave(GoSwitch::Asmcgocall { saved_at: 0, frame_bytes: 16 }, None, &words), Ok((88, 0x7f10)));
+    }
+}

@@ -1,0 +1,25 @@
+// handwritten MODE: spends its time in assembly whose CFI is missing or wrong.
+#include "handwritten.h"
+#include "common.h"
+
+// As in BLAS: no CFI, an aligned stack, no frame pointer, and a very long way to the `ret`.
+void unrolled(long);
+__asm__(".text\n.type unrolled,@function\nunrolled:\n"
+        "push %rbx; push %rbp; mov %rsp,%rbx; and $-4096,%rsp; mov $1,%ebp\n"
+        "1: .rept 100; imul %rax,%rax; .endr; dec %rdi; jnz 1b\n"
+        ".rept 100; .rept 100; imul %rax,%rax; .endr; test %rax,%rax; jz 2f; 2: .endr\n"
+        "mov %rbx,%rsp; pop %rbp; pop %rbx; ret; .size unrolled,.-unrolled");
+
+FRAME void repeat(void (*work)(long), long rounds) {
+    for (long until = cpu_time() + 300 * MS; cpu_time() < until;)
+        work(rounds);
+}
+
+int main(int argc, char **argv) {
+    if (MODE("unrolled"))
+        repeat(unrolled, 1000);
+    if (MODE("bare"))
+        repeat(bare, 100000);
+    if (MODE("interpreter"))
+        repeat(interpreter, 100000);
+}
