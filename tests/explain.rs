@@ -93,6 +93,10 @@ fn a_stream_is_counted_exactly_kept_in_part_and_its_rare_stall_is_found() {
     assert!(is_in(&largest_part(&lab, "--activity 4001"), &["rare_stall"]));
     let tail = lab.json("dawdle explain --tail 99.97 --request get --json")["groups"][0].clone();
     assert!(is_in(&tail["parts"][0], &["rare_stall"]) && tail["parts"][0]["ns"].as_u64() > Some(40 * MS), "{tail}");
+    let tail = lab.json("dawdle explain --tail 90 --request get --json")["groups"][0].clone();
+    let ns = |of: &serde_json::Value, key: &str| of[key].as_u64().unwrap();
+    let parts_ns = tail["parts"].as_array().unwrap().iter().map(|part| ns(part, "ns")).sum::<u64>();
+    crate::harness::assert_near("the parts", parts_ns, ns(&tail, "excess_ns") + ns(&tail, "less_ns"), 0.01);
 }
 
 #[test]

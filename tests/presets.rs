@@ -27,18 +27,52 @@ fn program(name: &str) -> Option<String> {
         .or_else(|| skip(name))
 }
 
-#[test]
-fn postgres_updates_behind_a_row_lock_lead_to_its_holder() {
-    let (Some(lab), Some(postgres)) = (Lab::new(&["setpriv"]), program("postgres")) else { return };
-    let bin = postgres.trim_end_matches("postgres");
-    let tool = |line: &str| {
+/// The server with pgbench's tables, and what makes a command of a line for one of its tools.
+fn start_postgres(lab: &Lab, settings: &str) -> Option<(Running, impl Fn(&str) -> String)> {
+    let bin = program("postgres")?.trim_end_matches("postgres").to_owned();
+    let tool = move |line: &str| {
         format!(
             "env PGHOST=$PWD PGDATABASE=postgres setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups {bin}{line}"
         )
     };
     lab.run(&tool("initdb --no-sync -A trust -D data"));
-    let server = lab.spawn(&tool("postgres -D data -k $PWD -c listen_addresses= -c fsync=off 2> log"));
+    let server =
+        lab.spawn(&tool(&format!("postgres -D data -k $PWD -c listen_addresses= -c fsync=off {settings} 2> log")));
     eventually("PostgreSQL answers", || lab.attempt(&tool("pgbench -i -q")).status == Some(0));
+    Some((server, tool))
+}
+
+#[test]
+fn postgres_workers_and_replicas_make_no_requests() {
+    let Some(lab) = Lab::new(&["setpriv"]) else { return };
+    let settings = "-c autovacuum_naptime=1 -c parallel_setup_cost=0 -c min_parallel_table_scan_size=0";
+    let Some((server, tool)) = start_postgres(&lab, settings) else { return };
+    let recorder = lab.attach(&format!("--preset postgres --probe-budget 100 -p {}", server.pid()));
+    let ask = |query: &str| lab.run(&tool(&format!("psql -At -c \"{query}\"")));
+    let _replica = lab.spawn(&tool("pg_receivewal --no-sync -D $PWD"));
+    eventually("it streams", || ask("SELECT state FROM pg_stat_replication").trim() == "streaming");
+    assert!(ask("EXPLAIN ANALYZE SELECT sum(abalance) FROM pgbench_accounts").contains("Workers Launched: 2"));
+    ask("DELETE FROM pgbench_accounts WHERE aid < 30000");
+    let vacuums = "SELECT sum(autovacuum_count) FROM pg_stat_user_tables";
+    let before = ask(vacuums);
+    eventually("autovacuum has run", || ask(vacuums) != before);
+    recorder.interrupt();
+
+    let (counts, faults) = counts(&lab);
+    assert!(
+        counts["EXPLAIN ANALYZE SELECT sum(abalance) FROM pgbench_accounts"] == 1 && faults == json!({}),
+        "{counts} {faults}"
+    );
+    let all = lab.run("dawdle requests --json --slowest 1000");
+    assert!(!all.contains("autovacuum: ") && !all.contains("START_REPLICATION"), "{all}");
+    server.signal(rustix::process::Signal::QUIT);
+    server.finish();
+}
+
+#[test]
+fn postgres_updates_behind_a_row_lock_lead_to_its_holder() {
+    let Some(lab) = Lab::new(&["setpriv"]) else { return };
+    let Some((server, tool)) = start_postgres(&lab, "") else { return };
 
     let recorder = lab.attach(&format!("--preset postgres --probe-budget 100 -p {}", server.pid()));
     let mut session = lab.command(&format!("exec {}", tool("psql -qAt 2> /dev/null")));

@@ -1,5 +1,7 @@
 //! Requests from probes, in programs that know nothing of dawdle.
 
+mod harm;
+
 use std::{io::Write, process::Stdio};
 
 use serde_json::{Value, json};
@@ -201,7 +203,10 @@ fn costly_probes_are_windowed_and_stacks_in_their_traps_are_whole() {
     let probes = &recording.stats["probes"];
     assert!(probes["skipped_ns"].as_u64() > Some(500 * MS) && probes["cost_ns"].as_u64() > Some(0), "{probes}");
     assert!(recording.events.iter().any(|event| event.rest["activity_unknown"] == true));
-    assert!(lab.run("dawdle requests").contains("estimates"));
+    let group = lab.json("dawdle requests --json")["groups"][0].clone();
+    assert!(group["count"].is_null() && (1..recording.truth("calls")).contains(&group["seen"].as_u64().unwrap()));
+    assert!(lab.run("dawdle requests").contains("more than were seen"));
+    assert!(lab.attempt("dawdle diff profile.dawdle profile.dawdle --per request").stderr.contains("only some of its"));
 }
 
 #[test]

@@ -326,3 +326,18 @@ fn a_library_that_is_touched_is_still_read() {
     recording.assert_whole(&["main", "use", "entry", "hot"]);
     assert_eq!(recording.stats["problems"], serde_json::json!([]));
 }
+
+#[test]
+fn text_that_was_copied_onto_other_pages_keeps_its_file() {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    lab.build("huge_text.c", "-DLIBRARY -shared -fPIC -o libhot.so");
+    for flags in ["", "-DLINKED -L. -lhot -Wl,-rpath,$PWD"] {
+        lab.build("huge_text.c", flags);
+        for (how, engine) in [("anonymous", "bpf"), ("deleted", "perf")] {
+            lab.record(&format!("--engine {engine} -- ./huge_text {how}")).assert_whole(&["main", "query", "score"]);
+            let target = lab.start(&format!("./huge_text {how} endless"));
+            lab.record(&format!("--engine {engine} -d 0.6 -p {}", target.pid()))
+                .assert_whole(&["main", "query", "score"]);
+        }
+    }
+}

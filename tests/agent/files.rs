@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 
 use super::{Host, UNIT};
-use crate::harness::{Event, MS, assert_near, calls, eventually, skip, weight};
+use crate::harness::{Event, Lab, MS, assert_near, calls, eventually, skip, weight};
 
 fn of_thread<'a>(events: &'a [Event], name: &str) -> Vec<&'a Event> {
     events.iter().filter(|event| event.thread == name).collect()
@@ -196,4 +196,49 @@ fn a_cgroup_that_is_made_anew_is_recorded_again() {
     host.await_requests();
     agent.interrupt();
     assert!(!host.events("out --label service=till").is_empty());
+}
+
+#[test]
+fn a_killed_agents_file_has_the_requests_that_hang() {
+    let Some(host) = Host::new() else { return };
+    let service = host.start("./stalling");
+    let agent = host.agent("");
+    host.await_requests();
+    service.signal(Signal::USR2);
+    let has_hang = || host.lab.attempt("dawdle requests out").stdout.contains("never ended");
+    eventually("the hang is in the open file", has_hang);
+    drop(agent);
+    assert!(has_hang());
+}
+
+#[test]
+fn a_folder_that_is_swapped_for_a_link_is_not_followed() {
+    let Some(host) = Host::new() else { return };
+    let _service = host.start("./stalling");
+    let agent = host.agent("--rotate-every 1s --otlp-url http://127.0.0.1:1");
+    host.await_files("out", 1);
+    host.lab.run(&format!("mkdir private; mv out moved; ln -s private out; chown -h {} out", crate::harness::NOBODY));
+    agent.signal(Signal::USR1);
+    host.await_files("moved/flight", 1);
+    host.await_files("moved/spool/otlp", host.files("moved").len() + 1);
+
+    host.lab.run("rm -r moved");
+    eventually("the link is refused", || host.log().contains("a link that another user made"));
+    assert_eq!(host.lab.run("ls -A private"), "");
+    host.lab.run("rm out");
+    host.await_files("out", 1);
+    host.await_files("out/spool/otlp", 1);
+}
+
+#[test]
+fn an_agent_that_records_everything_does_not_count_its_own_sleep_as_blocked() {
+    let Some(lab) = Lab::new(&["unshare"]) else { return };
+    let script = "dawdle agent -a -o out --metrics off --rotate-every 1s & for i in $(seq 300); do sleep 0.01; done; kill $!; wait";
+    lab.run(&format!("unshare --mount --pid --fork --mount-proc sh -c '{script}'"));
+    let blocked = lab.run("dawdle export out --format folded --process dawdle");
+    assert!(blocked.contains("[idle]") && !blocked.contains("poll;[blocked]"), "{blocked}");
+    let (stats, events) =
+        (lab.json("dawdle stats out --json"), lab.json_lines::<Event>("dawdle export out --format jsonl"));
+    let orphans = events.iter().filter(|event| ["orphaned", "stack_gone"].contains(&event.end.as_str()));
+    assert_eq!(stats["deferred"]["orphaned"], orphans.count());
 }

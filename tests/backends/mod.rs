@@ -37,7 +37,8 @@ impl Sender {
         let log = Arc::new(Mutex::new(String::new()));
         let shared = log.clone();
         let write = move |line: &str| *shared.lock().unwrap() += &format!("{line}\n");
-        Sender { shipper: Shipper::start(destinations, &lab.path("spool"), most_bytes, write).unwrap(), log }
+        let make = |path: &std::path::Path| std::fs::create_dir_all(path).and_then(|()| std::fs::File::open(path));
+        Sender { shipper: Shipper::start(destinations, &lab.path("spool"), make, most_bytes, write).unwrap(), log }
     }
 
     fn health(&self) -> Health {

@@ -87,3 +87,17 @@ fn a_large_export_says_when_it_has_no_temporary_folder() {
     let samples = lab.json("dawdle export --format firefox")["threads"][0]["samples"].take();
     assert!(samples["length"] == 200_000 && samples["time"][199_999] == 199_999.0);
 }
+
+#[test]
+fn no_export_has_a_commands_arguments() {
+    let Some(lab) = Lab::new(&["gzip"]) else { return };
+    lab.run("dawdle record -- sh -c 'sleep 0.1' 'a (pid 1)' --password=hunter2");
+    assert!(lab.run("dawdle stats").contains("--password=hunter2"));
+    for format in ["folded", "jsonl", "pprof", "firefox", "perfetto", "speedscope", "otlp"] {
+        lab.run(&format!("dawdle export --format {format} -o out && ! zcat -f out | grep -a hunter2"));
+    }
+    let profile = || dawdle_profile::Profile::read(std::fs::File::open(lab.path("profile.dawdle")).unwrap()).unwrap();
+    assert_eq!(profile().info.target, "sh");
+    let side = dawdle_analysis::Side::of(profile(), &Default::default());
+    assert_eq!(dawdle_analysis::diff(&side, &side, None).unwrap().before.program, "sh");
+}

@@ -25,7 +25,17 @@ impl Maker {
     fn new(lab: &Lab) -> Maker {
         let (engine, target, host, kernel) = ("bpf".into(), format!("shop {HOSTILE}"), "box".into(), "6.1".into());
         let (started_unix_ns, start_ns) = (STARTED_UNIX_NS, START_NS);
-        let info = Info { engine, target, host, kernel, started_unix_ns, start_ns, period_ns: MS, has_waits: true };
+        let info = Info {
+            engine,
+            target,
+            host,
+            kernel,
+            started_unix_ns,
+            start_ns,
+            period_ns: MS,
+            has_waits: true,
+            ..Info::default()
+        };
         let mut writer = Writer::new(File::create(lab.path("profile.dawdle")).unwrap(), &info).unwrap();
         let program = writer.module(ModuleKind::Elf, "/srv/shop", &Vec::from_iter(1..=20));
         Maker { writer, program, address: 0x1000 }

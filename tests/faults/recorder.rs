@@ -123,3 +123,30 @@ fn two_recorders_share_a_target_and_its_probes() {
         assert!(!scene.has_leftovers());
     }
 }
+
+#[test]
+fn a_killed_recorders_file_has_the_requests_that_hang() {
+    let Some(lab) = Lab::new(&["gcc"]).inspect(|lab| lab.build_with_library("stalling.c", "")) else { return };
+    let service = lab.start("./stalling");
+    let open = || {
+        let summary = serde_json::from_str::<serde_json::Value>(&lab.attempt("dawdle requests --json").stdout);
+        let slowest = summary.ok().and_then(|summary| summary["slowest"].as_array().cloned()).unwrap_or_default();
+        let open = slowest.iter().filter(|request| request["outcome"] == "open");
+        Vec::from_iter(open.map(|request| request["name"].as_str().unwrap().to_owned()))
+    };
+    let recorder = lab.attach(&format!("-p {}", service.pid()));
+    eventually("requests are counted", || lab.attempt("dawdle requests").stdout.contains("GET /cart"));
+    service.signal(Signal::USR2);
+    eventually("the hang is in the file", || open().len() == 3);
+    service.signal(Signal::USR2);
+    eventually("its end is", || open().is_empty());
+    service.signal(Signal::USR2);
+    eventually("another is", || open().len() == 3);
+    drop(recorder);
+    let stuck = lab.explained("--slowest 9 --request cart").into_iter().find(|request| request["outcome"] == "open");
+    assert!(stuck.as_ref().unwrap()["parts"][0]["stack"].to_string().contains("show_cart"), "{stuck:?}");
+
+    lab.run("rm profile.dawdle");
+    let _recorder = lab.attach(&format!("-p {}", service.pid()));
+    eventually("a hang from before the recording is", || open() == ["[begun before the recording]"; 3]);
+}

@@ -2,7 +2,7 @@
 
 use std::{borrow::Borrow, cmp::Reverse, collections::BTreeMap};
 
-use dawdle_profile::{Latencies, Profile, Request, counter};
+use dawdle_profile::{Latencies, Profile, Request, StringId, counter};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -18,7 +18,10 @@ pub struct RequestSummary {
 #[derive(Debug, Serialize)]
 pub struct RequestGroup {
     pub name: String,
-    pub count: u64,
+    /// `None` if the probes were out for a part of the time.
+    pub count: Option<u64>,
+    /// How many the other figures are of.
+    pub seen: u64,
     /// The filters split the requests of this name, so the figures are worked out from a sample.
     pub estimated: bool,
     pub p50_ns: u64,
@@ -87,8 +90,8 @@ pub(crate) fn slowest<R: Borrow<Request>>(requests: impl Iterator<Item = R>, cou
 /// The groups with the most requests come first.
 pub fn requests(profile: &Profile, slowest_count: usize) -> RequestSummary {
     let mut groups: Vec<_> =
-        profile.latencies.iter().map(|(&name, latencies)| group(profile.string(name), latencies)).collect();
-    groups.sort_by_key(|group| Reverse(group.count));
+        profile.latencies.iter().map(|(&name, latencies)| group(profile, name, latencies)).collect();
+    groups.sort_by_key(|group| Reverse(group.seen));
     let slowest = slowest(profile.requests.unordered(), slowest_count);
     RequestSummary {
         groups,
@@ -97,7 +100,7 @@ pub fn requests(profile: &Profile, slowest_count: usize) -> RequestSummary {
     }
 }
 
-fn group(name: &str, latencies: &Latencies) -> RequestGroup {
+fn group(profile: &Profile, name: StringId, latencies: &Latencies) -> RequestGroup {
     let mut bars = BTreeMap::<u64, u64>::new();
     for (ns, count) in latencies.counts() {
         let bar = bars.entry(1 << (ns | 1).ilog2()).or_default();
@@ -106,8 +109,9 @@ fn group(name: &str, latencies: &Latencies) -> RequestGroup {
     let [p50_ns, p90_ns, p99_ns, p999_ns] = [50.0, 90.0, 99.0, 99.9].map(|percent| latencies.percentile(percent));
     let histogram = bars.into_iter().map(|(from_ns, count)| Bar { from_ns, count }).collect();
     RequestGroup {
-        name: name.into(),
-        count: latencies.count(),
+        name: profile.string(name).into(),
+        count: (!profile.counters.has_unseen_requests()).then(|| latencies.count()),
+        seen: latencies.count(),
         estimated: latencies.is_estimate,
         p50_ns,
         p90_ns,

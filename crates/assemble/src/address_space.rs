@@ -64,11 +64,15 @@ impl AddressSpace {
         self.pieces.iter().map(|(&start, piece)| (start, piece))
     }
 
+    /// Those that reach into the range, the last first.
+    pub fn within(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, &Piece)> {
+        self.pieces.range(..end).rev().take_while(move |(_, piece)| piece.end > start).map(|(&at, piece)| (at, piece))
+    }
+
     /// If the mapping changes anything, the address space takes the next version, and the new source is returned.
     pub fn map(&mut self, mapping: Mapping, last_version: &mut u32) -> Option<Rc<Source>> {
         let (start, end) = (mapping.start, mapping.end);
-        let touched = self.pieces.range(..end).rev().take_while(|(_, piece)| piece.end > start);
-        let touched: Vec<(u64, Piece)> = touched.map(|(&at, piece)| (at, piece.clone())).collect();
+        let touched = Vec::from_iter(self.within(start, end).map(|(at, piece)| (at, piece.clone())));
         let (mut holes, mut hole_end) = (Vec::new(), end);
         for (at, piece) in touched {
             if piece.source.is_repeated_by(&mapping) {

@@ -5,7 +5,7 @@ use std::{fs::File, io::Write, os::unix::fs::FileExt, rc::Rc};
 use dawdle_profile::{StringId, Writer};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Labeller, RawLabels, procfs, task_names::unpadded};
+use crate::{Labeller, PlaceLabels, RawLabels, procfs, task_names::unpadded};
 
 /// Further sets of labels are dropped and counted: a label may be different for every request.
 const MAX_SETS: usize = 50_000;
@@ -19,9 +19,17 @@ type Place = (Option<Rc<str>>, Option<[u8; 16]>);
 #[derive(Default)]
 pub(crate) struct LabelSets {
     pub labeller: Option<Labeller>,
-    of_places: FxHashMap<Place, (Vec<(String, String)>, StringId)>,
+    of_places: FxHashMap<Place, Known>,
     stored: FxHashSet<Box<str>>,
     pub dropped: u64,
+}
+
+#[derive(Default)]
+struct Known {
+    pairs: Vec<(String, String)>,
+    id: StringId,
+    ask_again_at: u64,
+    times_asked: u64,
 }
 
 /// One process's names for attribute keys.
@@ -37,17 +45,23 @@ impl LabelSets {
         &mut self,
         mut pairs: Vec<(String, String)>,
         place: Option<Place>,
+        time: u64,
         writer: &mut Writer<impl Write>,
     ) -> StringId {
         let mut of_place = StringId::default();
         if let Some((place, labeller)) = place.zip(self.labeller.as_mut()) {
-            let (more, id) = self.of_places.entry(place).or_insert_with_key(|(cgroup, name)| {
-                let pairs = labeller(cgroup.as_deref(), name.as_ref().map(unpadded).as_deref());
-                (pairs.clone(), writer.string(&joined(pairs)))
-            });
-            of_place = *id;
+            let (cgroup, name) = place.clone();
+            let known = self.of_places.entry(place).or_default();
+            if time >= known.ask_again_at {
+                let PlaceLabels { pairs, are_final } =
+                    labeller(cgroup.as_deref(), name.as_ref().map(unpadded).as_deref());
+                let times_asked = known.times_asked + 1;
+                let ask_again_at = if are_final { u64::MAX } else { time + times_asked * REREAD_INTERVAL_NS };
+                *known = Known { id: writer.string(&joined(pairs.clone())), pairs, ask_again_at, times_asked };
+            }
+            of_place = known.id;
             if !pairs.is_empty() {
-                pairs.extend_from_slice(more);
+                pairs.extend_from_slice(&known.pairs);
             }
         }
         if pairs.is_empty() {

@@ -217,6 +217,10 @@ pub(crate) fn is_anonymous(mapping: &Mapping) -> bool {
     mapping.file.inode == 0 && mapping.path.as_os_str() != VDSO
 }
 
+pub(crate) fn is_deleted(path: &Path) -> bool {
+    without_deleted_mark(path) != path
+}
+
 fn without_deleted_mark(path: &Path) -> PathBuf {
     path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path, Path::new).into()
 }
@@ -247,8 +251,8 @@ pub(crate) fn open_mapped(mapping: &Mapping, whereabouts: &Whereabouts<'_>) -> i
     // That takes privileges. The process's own descriptors do not, and have files that no path leads to.
     let open = |link: &Path| open_regular(link).ok().filter(has_inode);
     let held = || procfs::descriptors_of(whereabouts.tid, &mapping.path).find_map(|link| open(&link));
-    let is_deleted = without_deleted_mark(&mapping.path) != mapping.path;
-    let program = open(Path::new(&format!("/proc/{}/exe", whereabouts.tid))).or_else(|| is_deleted.then(held)?);
+    let program = open(Path::new(&format!("/proc/{}/exe", whereabouts.tid)));
+    let program = program.or_else(|| is_deleted(&mapping.path).then(held)?);
     match program.map_or_else(|| whereabouts.root.open(&mapping.path), Ok) {
         Ok(file) if has_inode(&file) => Ok(file),
         Err(error) if error.kind() != io::ErrorKind::NotFound => {

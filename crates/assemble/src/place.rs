@@ -6,7 +6,13 @@ use std::rc::Rc;
 const REREAD_INTERVAL_NS: u64 = 5_000_000_000;
 
 /// Gives the labels of a process from its cgroup, where that is known, and its name. A kernel thread has neither.
-pub type Labeller = Box<dyn FnMut(Option<&str>, Option<&str>) -> Vec<(String, String)>>;
+pub type Labeller = Box<dyn FnMut(Option<&str>, Option<&str>) -> PlaceLabels>;
+
+pub struct PlaceLabels {
+    pub pairs: Vec<(String, String)>,
+    /// Otherwise a name is missing that may yet turn up.
+    pub are_final: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Cgroup {

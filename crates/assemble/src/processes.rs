@@ -1,6 +1,7 @@
 //! The processes being recorded, followed through fork, exec and exit.
 
 use std::{
+    cell::LazyCell,
     fs::File,
     io,
     rc::Rc,
@@ -18,7 +19,8 @@ use crate::{
     address_space::{AddressSpace, Source},
     jit::JitNames,
     labels::OtelKeys,
-    modules::{Modules, Whereabouts, is_journal, open_mapped},
+    modules::{Contents, Modules, Whereabouts, is_journal, open_mapped},
+    moved_text,
     perf_data::Binaries,
     place::Cgroup,
     procfs,
@@ -203,7 +205,7 @@ impl Process {
             return;
         }
         self.refresh_root(shared);
-        for mapping in procfs::code_mappings(self.tid) {
+        for mapping in moved_text::code_mappings(&self.whereabouts()) {
             self.map(mapping, shared);
         }
         (self.is_loaded, self.loaded_at, self.is_surveyed) = (true, time, false);
@@ -213,6 +215,27 @@ impl Process {
         if let Some(root) = shared.root_of(self.tid) {
             self.root = root;
         }
+    }
+
+    /// The code that is still there under a new mapping, because that is only a copy of it.
+    fn copied_by(&self, mapping: &Mapping, shared: &mut Shared) -> Vec<Mapping> {
+        let (whereabouts, mut originals) = (self.whereabouts(), Vec::new());
+        let live = LazyCell::new(|| moved_text::code_mappings(&self.whereabouts()));
+        let covered = self.space.within(mapping.start, mapping.end).filter(|_| moved_text::may_be_copy(mapping));
+        for (start, piece) in covered.filter(|(_, piece)| piece.source.mapping.file != mapping.file) {
+            let (own, range) = (&piece.source.mapping, start.max(mapping.start)..piece.end.min(mapping.end));
+            let Contents::Module { module, .. } = piece.source.contents(&mut shared.modules, &whereabouts) else {
+                continue;
+            };
+            let Some(file) = module.file.as_ref().ok().filter(|file| file.has_code_section()) else { continue };
+            // Generated code may take the place of a library that has been unloaded.
+            let is_loaded =
+                || live.iter().any(|code| code.file == own.file && (code.start..code.end).contains(&range.start));
+            if !file.can_be_unloaded() || !shared.is_offline() && is_loaded() {
+                originals.extend(moved_text::part(own, range));
+            }
+        }
+        originals
     }
 
     fn map(&mut self, mapping: Mapping, shared: &mut Shared) -> Option<Rc<Source>> {
@@ -254,6 +277,10 @@ impl Processes {
             .values()
             .filter(|process| process.is_target && process.life != Life::Ended)
             .map(|process| process.pid)
+    }
+
+    pub fn live_targets(&self) -> usize {
+        self.by_pid.values().filter(|process| process.is_target && process.ended_at.is_none()).count()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Process> {
@@ -302,12 +329,19 @@ impl Processes {
         successor.cgroup = process.cgroup.for_child();
         match change {
             SideBand::Mapped(mapping) => {
-                let Some(source) = process.map(mapping, shared).filter(|_| process.is_target && !shared.is_offline())
-                else {
-                    return false;
-                };
-                process.survey(&source, shared);
-                return process.image.is_some();
+                // A candidate's files are not opened, so `/proc` has to tell if it becomes a target.
+                process.is_loaded &= process.is_target || !moved_text::may_be_copy(&mapping);
+                let originals = if process.is_target { process.copied_by(&mapping, shared) } else { Vec::new() };
+                let mut has_changed = false;
+                for piece in moved_text::without(mapping, &originals) {
+                    if let Some(source) =
+                        process.map(piece, shared).filter(|_| process.is_target && !shared.is_offline())
+                    {
+                        process.survey(&source, shared);
+                        has_changed = true;
+                    }
+                }
+                return has_changed && process.image.is_some();
             }
             SideBand::LeaderExited => {
                 (process.life, process.ended_at) = (Life::MayHaveEnded, Some(time));
@@ -320,6 +354,7 @@ impl Processes {
                 (successor.space, successor.is_loaded) = (process.space.clone(), process.is_loaded);
                 (successor.variables, successor.is_surveyed) = (process.variables.clone(), process.is_surveyed);
                 successor.jit = process.jit.for_child(process.pid, &process.root);
+                successor.requests.program = process.requests.program.clone();
             }
             SideBand::Execed => {
                 process.ended_at = Some(time);

@@ -13,20 +13,40 @@ use dawdle_perf::{FileId, Mapping};
 
 /// The executable mappings, or none if the process is gone.
 pub(crate) fn code_mappings(tid: u32) -> Vec<Mapping> {
-    let Ok(maps) = File::open(format!("/proc/{tid}/maps")) else { return Vec::new() };
-    BufReader::new(maps).split(b'\n').map_while(Result::ok).filter_map(|line| parse_code_mapping(&line)).collect()
+    mappings(tid).into_iter().filter_map(|(mapping, is_code)| is_code.then_some(mapping)).collect()
 }
 
-fn parse_code_mapping(line: &[u8]) -> Option<Mapping> {
+/// Those of code or of a file, each with whether it is executable.
+pub(crate) fn mappings(tid: u32) -> Vec<(Mapping, bool)> {
+    let Ok(maps) = File::open(format!("/proc/{tid}/maps")) else { return Vec::new() };
+    let all = BufReader::new(maps).split(b'\n').map_while(Result::ok).filter_map(|line| parse_mapping(&line));
+    all.filter(|(mapping, is_code)| *is_code || mapping.file.inode != 0).collect()
+}
+
+/// Where the program was started.
+pub(crate) fn entry_point(tid: u32) -> Option<u64> {
+    const AT_ENTRY: u64 = 9;
+    let vector = fs::read(format!("/proc/{tid}/auxv")).ok()?;
+    let (words, _) = vector.as_chunks::<8>();
+    words.chunks_exact(2).find(|pair| u64::from_ne_bytes(pair[0]) == AT_ENTRY).map(|pair| u64::from_ne_bytes(pair[1]))
+}
+
+pub(crate) fn file_id(file: &File) -> Option<FileId> {
+    let status = rustix::fs::fstat(file).ok()?;
+    let (major, minor) = (rustix::fs::major(status.st_dev), rustix::fs::minor(status.st_dev));
+    Some(FileId { major, minor, inode: status.st_ino })
+}
+
+fn parse_mapping(line: &[u8]) -> Option<(Mapping, bool)> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let (start, end) = text()?.split_once('-')?;
-    text().filter(|access| access.contains('x'))?;
+    let is_code = text()?.contains('x');
     let (offset, (major, minor), inode) = (hex(text()?)?, text()?.split_once(':')?, text()?.parse().ok()?);
     let file = FileId { major: hex(major)? as u32, minor: hex(minor)? as u32, inode };
     let path = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into();
-    Some(Mapping { start: hex(start)?, end: hex(end)?, offset, file, path })
+    Some((Mapping { start: hex(start)?, end: hex(end)?, offset, file, path }, is_code))
 }
 
 /// The start of the first mapping whose name starts with one of `prefixes`.
@@ -123,14 +143,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn paths_keep_their_spaces_and_data_mappings_are_left_out() {
-        let mapping = parse_code_mapping(b"1000-3000 r-xp 00002000 fe:01 42     /opt/my app (deleted)").unwrap();
+    fn paths_keep_their_spaces_and_code_is_told_from_data() {
+        let (mapping, _) = parse_mapping(b"1000-3000 r-xp 00002000 fe:01 42     /opt/my app (deleted)").unwrap();
         let file = FileId { major: 0xfe, minor: 1, inode: 42 };
         assert_eq!(
             mapping,
             Mapping { start: 0x1000, end: 0x3000, offset: 0x2000, file, path: "/opt/my app (deleted)".into() }
         );
-        assert_eq!(parse_code_mapping(b"1000-3000 rwxp 00000000 00:00 0 ").unwrap().file, FileId::default());
-        assert_eq!(parse_code_mapping(b"1000-3000 rw-p 00000000 00:00 0"), None);
+        let (anonymous, is_code) = parse_mapping(b"1000-3000 rwxp 00000000 00:00 0 ").unwrap();
+        assert!(anonymous.file == FileId::default() && is_code);
+        assert!(!parse_mapping(b"1000-3000 rw-p 00000000 00:00 0").unwrap().1);
     }
 }

@@ -72,8 +72,8 @@ pub enum Call {
 
 /// What probes know, and a program cannot tell the library.
 pub enum Probed {
-    /// It stands for `weight` requests, which may be none.
-    Begin { id: u64, name: std::rc::Rc<str>, weight: u32 },
+    /// One that begins between two windows is followed, and not counted.
+    Begin { id: u64, name: std::rc::Rc<str>, is_counted: bool },
     /// It will never end.
     Abandoned(u64),
     /// Its end would not be seen.

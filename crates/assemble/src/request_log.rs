@@ -5,10 +5,13 @@ use std::io::Write;
 use dawdle_profile::{Counters, Latencies, Outcome, Request, StringId, Writer, counter};
 use rustc_hash::FxHashMap;
 
-use crate::{Random, requests::Held};
+use crate::{
+    Random,
+    request_names::{Program, RequestNames},
+    requests::Held,
+};
 
-/// Requests with further names are counted together.
-const MAX_GROUPS: usize = 1000;
+/// For the requests whose names are past the quota.
 const OTHER: &str = "[other]";
 /// Between two flushes, this many are all kept.
 const ALL_KEPT: u32 = 2000;
@@ -62,7 +65,7 @@ pub(crate) struct RequestLog {
     /// A request that takes this long is kept.
     pub slow_ns: Option<u64>,
     slow_since_flush: u32,
-    names: FxHashMap<Box<str>, StringId>,
+    names: RequestNames,
     groups: FxHashMap<StringId, Group>,
     done_since_flush: u32,
     stints_since_flush: usize,
@@ -96,25 +99,20 @@ impl RequestLog {
         self.faults[fault as usize] += 1;
     }
 
-    pub fn name(&mut self, name: &str, writer: &mut Writer<impl Write>) -> StringId {
-        if let Some(&id) = self.names.get(name) {
-            return id;
-        }
-        if self.names.len() == MAX_GROUPS {
+    pub fn name(&mut self, name: &str, program: &Program, writer: &mut Writer<impl Write>) -> StringId {
+        self.names.id(name, program, writer).unwrap_or_else(|| {
             self.count(Fault::TooManyNames);
-            return writer.string(OTHER);
-        }
-        *self.names.entry(name.into()).or_insert(writer.string(name))
+            writer.string(OTHER)
+        })
     }
 
-    /// Its weight is how many it counts for. `is_named` says that a sample or a wait has its activity. It comes back if
-    /// it is not written.
+    /// Its weight is 1, or 0 if it is not to be counted. `is_named` says that a sample or a wait has its activity. It comes
+    /// back if it is not written.
     pub fn add(&mut self, mut request: Request, is_named: bool, writer: &mut Writer<impl Write>) -> Option<Request> {
-        let stands_for = std::mem::take(&mut request.weight);
-        let is_notable = if stands_for == 0 {
+        let is_notable = if std::mem::take(&mut request.weight) == 0 {
             false
         } else if request.outcome == Outcome::Done {
-            self.count_and_weigh(&mut request, stands_for)
+            self.count_and_weigh(&mut request)
         } else {
             self.count(match request.outcome {
                 Outcome::Abandoned => Fault::Abandoned,
@@ -140,17 +138,16 @@ impl RequestLog {
     }
 
     /// Gives it a weight if it falls in the sample. True if it is one of its group's slowest.
-    fn count_and_weigh(&mut self, request: &mut Request, stands_for: u32) -> bool {
+    fn count_and_weigh(&mut self, request: &mut Request) -> bool {
         let first_kept = (FIRST_KEPT / (self.groups.len() as u32).max(1).isqrt()).max(1);
         let (group, latency) = (self.groups.entry(request.name).or_default(), request.latency_ns);
-        group.latencies.add_many(latency, stands_for.into());
-        (self.done, self.done_since_flush) = (self.done + u64::from(stands_for), self.done_since_flush + 1);
+        group.latencies.add(latency);
+        (self.done, self.done_since_flush) = (self.done + 1, self.done_since_flush + 1);
 
         let seen = group.seen.entry((latency | 1).ilog2()).or_default();
         *seen += 1;
         let one_in = if self.done_since_flush <= ALL_KEPT { 1 } else { seen.div_ceil(first_kept) };
-        request.weight =
-            if self.random.next_u32().is_multiple_of(one_in) { one_in.saturating_mul(stands_for) } else { 0 };
+        request.weight = if self.random.next_u32().is_multiple_of(one_in) { one_in } else { 0 };
 
         let is_slowest = group.slowest.len() < SLOWEST_KEPT || latency > group.slowest[0];
         if is_slowest {
@@ -167,6 +164,7 @@ impl RequestLog {
         }
         (self.done_since_flush, self.unfinished_since_flush, self.stints_since_flush) = (0, 0, 0);
         self.slow_since_flush = 0;
+        self.names.free().iter().for_each(|name| _ = self.groups.remove(name));
         for (word, count) in FAULT_WORDS.into_iter().zip(self.faults).filter(|&(_, count)| count > 0) {
             counters.set(format!("{}{word}", counter::REQUEST_FAULTS), count);
         }

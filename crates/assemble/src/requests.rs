@@ -9,6 +9,7 @@ use crate::{
     Call, JournalEntry, Probed,
     reads::{Read, Reads},
     request_log::{Fault, RequestLog, keep_longest_stints},
+    request_names::Program,
     transactions::Transactions,
 };
 
@@ -44,6 +45,7 @@ pub(crate) struct Requests {
     pub is_probed: bool,
     transactions: Transactions,
     pub reads: Reads,
+    pub program: Program,
 }
 
 /// What all processes' open requests hold, so that the total can be bounded.
@@ -115,7 +117,7 @@ impl Requests {
                 let request = Request {
                     pid,
                     activity: id,
-                    name: log.name(&name, writer),
+                    name: log.name(&name, &self.program, writer),
                     start_ns: read.map_or(time, |read| read.arrived),
                     latency_ns: 0,
                     outcome: Outcome::Open,
@@ -173,9 +175,9 @@ impl Requests {
     ) {
         self.is_probed = true;
         match probed {
-            Probed::Begin { id, name, weight } => {
+            Probed::Begin { id, name, is_counted } => {
                 self.apply(JournalEntry { time, pid, tid, call: Call::Begin { id, name } }, log, writer);
-                self.open.entry(id).and_modify(|open| open.request.weight = weight);
+                self.open.entry(id).and_modify(|open| open.request.weight = is_counted.into());
             }
             Probed::Abandoned(id) => _ = self.close(id, time, Outcome::Abandoned, log, writer),
             Probed::Lost(id) => _ = self.close(id, time, Outcome::Lost, log, writer),
@@ -190,21 +192,9 @@ impl Requests {
         if self.is_unread && !self.has_journal {
             log.count(Fault::JournalMissed);
         }
-        // A thread that has had one activity since before the recording may well be the stuck one.
-        let is_held =
-            |&(activity, since): &(Activity, u64)| since <= log.start_ns && matches!(activity, Activity::Id(_));
-        let held: Vec<_> =
-            self.threads.iter().filter(|(_, thread)| is_held(thread)).map(|(&tid, &thread)| (tid, thread)).collect();
-        for (tid, (activity, since)) in held {
-            if let Activity::Id(id) = activity
-                && !self.open.contains_key(&id)
-            {
-                self.apply(
-                    JournalEntry { time: since, pid, tid, call: Call::Begin { id, name: HELD_FROM_BEFORE.into() } },
-                    log,
-                    writer,
-                );
-            }
+        for (id, tid, time) in self.held_from_before(log.start_ns) {
+            let call = Call::Begin { id, name: HELD_FROM_BEFORE.into() };
+            self.apply(JournalEntry { time, pid, tid, call }, log, writer);
         }
         self.close_all(time, Outcome::Open, log, writer);
         self.transactions.finish(time, writer);
@@ -220,6 +210,37 @@ impl Requests {
         let mut open = self.open.get(&id).map(|open| Open { request: open.request.clone(), ..*open })?;
         self.end_stints(&mut open, time, &mut Held { stints: MAX_STINTS_OF_ONE, ..Held::default() });
         Some(Request { latency_ns: time.saturating_sub(open.request.start_ns), weight: 0, ..open.request })
+    }
+
+    /// The requests that [`Requests::finish`] would make of activities that have lasted since `start_ns`.
+    pub fn held_so_far(&self, pid: u32, during: Range<u64>, writer: &mut Writer<impl Write>) -> Vec<Request> {
+        let request = |(activity, tid, start_ns): (u64, u32, u64)| Request {
+            pid,
+            activity,
+            name: writer.string(HELD_FROM_BEFORE),
+            start_ns,
+            latency_ns: during.end.saturating_sub(start_ns),
+            outcome: Outcome::Open,
+            weight: 0,
+            is_partial: false,
+            stints: vec![Stint { tid, from_ns: start_ns, to_ns: during.end }],
+            wakes: Vec::new(),
+            transaction_ns: None,
+            socket: None,
+        };
+        self.held_from_before(during.start).into_iter().map(request).collect()
+    }
+
+    /// A thread that has had one activity since before the recording may well be the stuck one. Gives each such id once,
+    /// with a thread and since when.
+    fn held_from_before(&self, start_ns: u64) -> Vec<(u64, u32, u64)> {
+        let mut held = Vec::from_iter(self.threads.iter().filter_map(|(&tid, &(activity, since))| match activity {
+            Activity::Id(id) if since <= start_ns && !self.open.contains_key(&id) => Some((id, tid, since)),
+            _ => None,
+        }));
+        held.sort_unstable();
+        held.dedup_by_key(|&mut (id, ..)| id);
+        held
     }
 
     /// Of every request that is not written yet.

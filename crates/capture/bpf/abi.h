@@ -191,7 +191,7 @@ struct page {
 };
 
 struct totals {
-    u64 kernel_ns, tick_ns, switch_ns, ticks, lost_events, lost_threads, lost_waits, lost_copies;
+    u64 kernel_ns, tick_ns, switch_ns, ticks, lost_events, lost_threads, lost_waits, lost_copies, adopted;
 };
 
 _Static_assert(sizeof(struct settings) == 32 && sizeof(struct request) == 24 && sizeof(struct rule) == 44, "");

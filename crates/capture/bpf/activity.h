@@ -127,7 +127,7 @@ GLOBAL int read_source(struct scratch *s, struct source *source, u64 pointer) {
 
 // The first source that has an activity gives it. `pointer` is the thread pointer.
 GLOBAL int read_activity(struct scratch *s, u64 pointer) {
-    struct process *process = s ? entry(&processes, s->event.who.pid) : NULL;
+    struct process *process = s ? process_of(s->event.who.pid) : NULL;
     if (!s || !process || process->version != s->event.version || process->image != s->event.image)
         return 0;
     int is_read = 1;

@@ -27,13 +27,21 @@ GLOBAL int is_blank(struct page *page) {
 
 GLOBAL int load_page(struct page *page) { return page && !read_user(page->words, PAGE_BYTES, page->address); }
 
+// Copies leave half of it to events.
+GLOBAL int overflow_page(struct scratch *s) {
+    void *ring = entry(&overflow, 0);
+    if (!s || !ring || ring_query(ring, RING_USED) > ring_query(ring, RING_SIZE) / 2)
+        return 1;
+    return ring_output(ring, &s->page, sizeof s->page + PAGE_MARK, WAKE_NOBODY) != 0;
+}
+
 INLINE long copy_page_to(int is_deferred, u64 address, struct copying *copying) {
     struct scratch *s = copying->scratch;
     s->page.address = address;
     if (!load_page(&s->page) || is_blank(&s->page))
         return 0;
     if (is_deferred ? ring_output(&deferred, &s->page, sizeof s->page + PAGE_MARK, WAKE_NOBODY)
-                    : perf_output(copying->context, &copies, CURRENT_CPU, &s->page, sizeof s->page)) {
+                    : perf_output(copying->context, &copies, CURRENT_CPU, &s->page, sizeof s->page) && overflow_page(s)) {
         COUNT(lost_copies, 1);
         return 1;
     }

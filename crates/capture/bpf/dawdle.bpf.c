@@ -218,6 +218,9 @@ int forked(u64 *arguments) {
         return 0;
     thread->is_dormant = is_launched, thread->exec_count = child->self_exec_id;
     thread->borrows_memory = child->pid == child->tgid && READ(child->mm) == READ(parent->mm);
+    // One that borrows its parent's memory is about to exec.
+    if (child->pid == child->tgid && !thread->borrows_memory)
+        inherit_mappings(tid_of(parent->group_leader), thread->pid, image_of(parent), image_of(child));
     struct entry_registers *own = task_registers(child), *creators = task_registers(parent);
     if (READ(own->sp) != READ(creators->sp))
         thread->first_pc = READ(own->ip), thread->first_sp = READ(own->sp);

@@ -68,9 +68,16 @@ INLINE u64 event_bytes(struct scratch *s) {
     return bytes <= sizeof s->event + sizeof s->words ? bytes : sizeof s->event;
 }
 
+GLOBAL int overflow_event(struct scratch *s) {
+    void *ring = entry(&overflow, 0);
+    if (!s || !ring)
+        return 1;
+    return ring_output(ring, &s->event, event_bytes(s), WAKE_NOBODY) != 0;
+}
+
 INLINE long output(void *context, struct scratch *s, enum slot slot) {
     if (slot != EXIT_SLOT)
-        return perf_output(context, &events, CURRENT_CPU, &s->event, event_bytes(s));
+        return perf_output(context, &events, CURRENT_CPU, &s->event, event_bytes(s)) && overflow_event(s);
     return ring_output(&deferred, &s->event, event_bytes(s), s->event.stop == UNFINISHED ? WAKE_READER : WAKE_NOBODY);
 }
 

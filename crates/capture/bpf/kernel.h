@@ -27,11 +27,13 @@ enum {
     MAP_PERF_EVENTS = 4,
     MAP_PER_CPU = 6,
     MAP_LRU_HASH = 9,
+    MAP_ARRAY_OF_MAPS = 12,
     MAP_SOCKET_STORAGE = 24,
     MAP_RING = 27,
     MAP_TASK_STORAGE = 29
 };
 enum { WAKE_NOBODY = 1, WAKE_READER = 2 };
+enum { RING_USED = 0, RING_SIZE = 1 };
 enum { NO_PREALLOC = 1, CREATE = 1 };
 #define CURRENT_CPU 0xffffffffULL
 
@@ -132,6 +134,7 @@ struct task_iterator {
 };
 
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
+static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
 static u64 (*const now)(void) = (void *)5;
 static u32 (*const random_u32)(void) = (void *)7;
 static u32 (*const current_cpu)(void) = (void *)8;
@@ -141,6 +144,7 @@ static long (*const read_user)(void *into, u32 size, u64 address) = (void *)112;
 static long (*const read_kernel)(void *into, u32 size, const void *address) = (void *)113;
 static long (*const seq_write)(void *seq, const void *data, u32 size) = (void *)127;
 static long (*const ring_output)(void *map, const void *data, u64 size, u64 flags) = (void *)130;
+static u64 (*const ring_query)(void *map, u64 what) = (void *)134;
 static long (*const task_kernel_stack)(struct task_struct *task, void *into, u32 size, u64 flags) = (void *)141;
 static void *(*const task_storage)(void *map, struct task_struct *task, void *initial, u64 flags) = (void *)156;
 static struct task_struct *(*const current_task)(void) = (void *)158;

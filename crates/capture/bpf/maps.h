@@ -11,6 +11,15 @@
         MAP_NUMBER(max_entries, entries); \
     } name SECTION(".maps")
 
+// The place for a map like `template`, which the recorder makes when it is needed, and replaces as it gets too small.
+#define GROWING(name, template) \
+    struct { \
+        MAP_NUMBER(type, MAP_ARRAY_OF_MAPS); \
+        MAP_TYPE(key, u32); \
+        MAP_NUMBER(max_entries, 1); \
+        template *values[]; \
+    } name SECTION(".maps")
+
 #define RING(name) \
     struct { \
         MAP_NUMBER(type, MAP_PERF_EVENTS); \
@@ -28,6 +37,12 @@ struct {
     MAP_NUMBER(type, MAP_RING);
     MAP_NUMBER(max_entries, 1);
 } deferred SECTION(".maps");
+// When thousands of threads wake at once, it takes what the ring of their CPU has no room for.
+struct overflow_ring {
+    MAP_NUMBER(type, MAP_RING);
+    MAP_NUMBER(max_entries, PAGE_BYTES);
+};
+GROWING(overflow, struct overflow_ring);
 MAP(totals, MAP_PER_CPU, u32, struct totals, 1);
 
 // The key goes by way of the stack: older verifiers take no pointer that a global function was given.

@@ -92,7 +92,6 @@ MAP(rewinds, MAP_LRU_HASH, u64, u8, 1);
 MAP(saved_calls, MAP_LRU_HASH, struct call, struct saved_call, 1);
 MAP(lost_hits, MAP_ARRAY, u32, u32, 1);
 
-static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
 static long (*const read_user_text)(void *into, u32 size, u64 address) = (void *)114;
 static long (*const read_user_sleeping)(void *into, u32 size, u64 address) = (void *)148;
 static u64 (*const attach_cookie)(void *context) = (void *)174;

@@ -53,7 +53,7 @@ INLINE void tell_of_read(void *context, struct task_struct *task, struct thread 
 
 // Most busy readers on a host have no requests to add the time to. A journal's variable is a process's first source.
 INLINE int may_have_requests(struct task_struct *task) {
-    struct process *process = has_probes ? NULL : entry(&processes, tid_of(task->group_leader));
+    struct process *process = has_probes ? NULL : process_of(tid_of(task->group_leader));
     return !process || process->image != image_of(task) || process->sources[0].kind == WORD;
 }
 

@@ -7,11 +7,38 @@ struct row_block {
     struct row rows[ROWS_PER_BLOCK];
 };
 
-MAP(processes, MAP_LRU_HASH, u32, struct process, 1024);
+MAP(processes, MAP_LRU_HASH, u32, struct process, 1);
+struct process_map {
+    MAP_NUMBER(type, MAP_LRU_HASH);
+    MAP_NUMBER(key_size, sizeof(u32));
+    MAP_NUMBER(value_size, sizeof(struct process));
+    MAP_NUMBER(max_entries, 1);
+};
+// It takes the place of `processes`.
+GROWING(more_processes, struct process_map);
 MAP(regions, MAP_HASH, struct code_key, struct region, 1);
 MAP(spots, MAP_LRU_HASH, struct code_key, u32, 16384);
 MAP(row_blocks, MAP_ARRAY, u32, struct row_block, 1);
 MAP(rules, MAP_ARRAY, u32, struct rule, 1);
+
+INLINE struct process *process_of(u32 pid) {
+    void *more = entry(&more_processes, 0);
+    return more ? entry(more, pid) : entry(&processes, pid);
+}
+
+// A child has its parent's mappings, so its first walks need not go to the recorder. Returns whether it got them.
+GLOBAL int inherit_mappings(u32 parent_pid, u32 child_pid, u64 parent_image, u64 child_image) {
+    struct process *parent = process_of(parent_pid);
+    void *more = entry(&more_processes, 0);
+    u32 key = child_pid;
+    if (!parent || parent->image != parent_image ||
+        (more ? map_update(more, &key, parent, 0) : map_update(&processes, &key, parent, 0)))
+        return 0;
+    struct process *child = process_of(child_pid);
+    if (child && child->image == parent_image)
+        child->image = child_image;
+    return 1;
+}
 
 INLINE struct row row_at(u32 index) {
     struct row_block *block = entry(&row_blocks, index / ROWS_PER_BLOCK);
@@ -46,7 +73,7 @@ GLOBAL u32 rule_in_module(u32 module, u64 address, u32 interrupted) {
 GLOBAL u32 rule_in_process(struct scratch *s, u64 address) {
     if (!s)
         return RULE_UNLISTED;
-    struct process *process = entry(&processes, s->event.who.pid);
+    struct process *process = process_of(s->event.who.pid);
     if (!process || process->version != s->event.version)
         return RULE_UNLISTED;
     // Unused entries start at the highest address.
@@ -72,7 +99,7 @@ GLOBAL u32 rule_in_process(struct scratch *s, u64 address) {
 
 // The recorder hears of a `dlclose` and `dlopen` a little later. A page that is absent proves nothing either way.
 GLOBAL int is_replaced(u32 pid, u32 mapping_index) {
-    struct process *process = entry(&processes, pid);
+    struct process *process = process_of(pid);
     u64 index = mapping_index;
     PIN(index);
     if (!process)

@@ -139,6 +139,7 @@ INLINE struct thread *adopt(struct task_struct *task) {
     }
     thread->pid = tid_of(task->group_leader), thread->tid = tid_of(task);
     thread->random = random_u32();
+    COUNT(adopted, 1);
     struct seat *seat = seat_for(task);
     // The iterator may come to a new thread before the hook on its fork does.
     if (seat && seat->owner == as_owner(task))

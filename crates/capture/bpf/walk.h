@@ -224,7 +224,7 @@ static long step_until_stopped(u32 depth, struct scratch **s) {
 
 // False if the recorder has not told of this process yet.
 INLINE int note_version(struct scratch *s) {
-    struct process *process = entry(&processes, s->event.who.pid);
+    struct process *process = process_of(s->event.who.pid);
     if (!process)
         return 0;
     u32 version = *(volatile u32 *)&process->version;

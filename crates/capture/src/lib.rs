@@ -69,6 +69,8 @@ pub struct Settings {
     pub target: Target,
     /// The target in words, for the profile.
     pub description: String,
+    /// Those of a launched command. They stay out of its description, which is exported.
+    pub arguments: String,
     pub frequency_hz: u32,
     /// In percent of the targets' CPU time, or of one CPU if they use less.
     pub max_overhead: Option<f64>,

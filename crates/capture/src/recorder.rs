@@ -89,6 +89,8 @@ impl Recorder {
         let info = Info {
             engine: if kind == EngineKind::Bpf { "bpf" } else { "perf" }.into(),
             target: settings.description,
+            arguments: settings.arguments,
+            is_launched: settings.target == Target::Children,
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             kernel: preflight::kernel_release(),
             started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
@@ -165,6 +167,7 @@ impl Recorder {
         if time >= self.next_flush {
             self.next_flush = time + FLUSH_INTERVAL_NS;
             self.write_open_waits(time - OPEN_WAIT_AGE_NS)?;
+            self.assembler.write_open_requests(time);
             self.flush(time)?;
         }
         Ok(())

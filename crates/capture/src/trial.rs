@@ -17,6 +17,7 @@ pub fn try_engine(
         defer: Defer::Auto,
         target,
         description: String::new(),
+        arguments: String::new(),
         frequency_hz,
         max_overhead: None,
         is_frugal: false,

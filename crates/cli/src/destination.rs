@@ -68,9 +68,22 @@ pub fn open(path: &Path) -> anyhow::Result<(File, Option<Destination>)> {
     }
 }
 
-/// For a folder that may have yet to be made. It is judged once, and not held.
-pub fn check_way_to(folder: &Path) -> anyhow::Result<()> {
-    folder.ancestors().find(|path| path.symlink_metadata().is_ok()).map_or(Ok(()), |path| Place::find(path).map(drop))
+/// Opens a folder, and makes it for this user alone if it is missing. A way there that is refused is an error of the kind
+/// [`io::ErrorKind::Other`].
+pub fn make_folder(path: &Path) -> io::Result<File> {
+    let missing = Vec::from_iter(path.ancestors().take_while(|path| {
+        !path.as_os_str().is_empty() && path.symlink_metadata().is_err_and(|why| why.kind() == io::ErrorKind::NotFound)
+    }));
+    let find = |path| Place::find(path).map_err(|error| io::Error::other(error.to_string()));
+    for &step in missing.iter().rev() {
+        let place = find(step)?;
+        match fs::mkdirat(&place.folder, &place.name, Mode::from_raw_mode(if step == path { 0o700 } else { 0o777 })) {
+            Ok(()) | Err(Errno::EXIST) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let (place, flags) = (find(path)?, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC);
+    Ok(fs::openat(&place.folder, &place.name, flags, Mode::empty())?.into())
 }
 
 impl Destination {

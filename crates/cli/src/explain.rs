@@ -85,7 +85,8 @@ fn request_lines(Explanation { request, typical_ns, parts }: &Explanation, colum
 }
 
 fn tail_lines(tail: &Tail, percentile: f64, columns: usize) -> Vec<String> {
-    let (name, all) = (fit(&tail.name, 60), counted(tail.count, "request"));
+    let (name, all) =
+        (fit(&tail.name, 60), counted(tail.seen, "request") + if tail.count.is_none() { " seen" } else { "" });
     let heading = format!(
         "{BOLD}{name}{BOLD:#}   {all}, typically {}; p{percentile} is {}",
         time(tail.typical_ns),

@@ -94,6 +94,7 @@ fn census(pid: u32, arguments: &Probes, listed: &[(File, Vec<Candidate>)]) -> an
         raw_dump: None,
         target: Target::Processes(vec![pid]),
         description: String::new(),
+        arguments: String::new(),
         frequency_hz: 1,
         max_overhead: None,
         is_frugal: false,

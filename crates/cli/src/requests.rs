@@ -98,13 +98,14 @@ fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
     // On a narrow screen, the name matters more than the histogram.
     let has_room = columns >= 58 + width + 20;
     let cell = |text: String| if has_room { format!("{text:width$}  ") } else { String::new() };
-    let mut lines = vec![format!("{BOLD}{:>11}{titles}  {}name{BOLD:#}", "count", cell(scale))];
+    let first = if profile.counters.has_unseen_requests() { "seen" } else { "count" };
+    let mut lines = vec![format!("{BOLD}{first:>11}{titles}  {}name{BOLD:#}", cell(scale))];
     for group in groups {
         let times = [group.p50_ns, group.p90_ns, group.p99_ns, group.p999_ns, group.max_ns]
             .map(|ns| format!("{:>9}", time(ns)));
         let bars = cell((lowest..=highest).map(|power| bar(group, 1 << power)).collect());
         let name = fit(&group.name, columns.saturating_sub(58 + bars.chars().count()).max(20));
-        let count = format!("{}{}", if group.estimated { "~" } else { "" }, count(group.count));
+        let count = format!("{}{}", if group.estimated { "~" } else { "" }, count(group.seen));
         lines.push(format!("{count:>11}{}  {bars}{name}", times.concat()));
     }
     if groups.iter().any(|group| group.estimated) {
@@ -133,10 +134,13 @@ fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
             outcome(request)
         )
     }));
-    lines.extend(Probes::of(profile).filter(|probes| probes.skipped_ns > 0).map(|probes| {
+    if let Some(probes) = Probes::of(profile).filter(|probes| probes.skipped_ns > 0) {
         let skipped = crate::units::percent(probes.skipped_ns, profile.duration_ns());
-        format!("{WARNING}These are estimates:{WARNING:#} to stay within --probe-budget, {skipped} of the time was not probed")
-    }));
+        lines.push(format!(
+            "{WARNING}There were more than were seen:{WARNING:#} the probes were out for {skipped} of the time,"
+        ));
+        lines.push("to stay within --probe-budget. With --probe-budget 100, all requests are counted.".into());
+    }
     lines.extend(doubts(profile, &[]));
     lines
 }

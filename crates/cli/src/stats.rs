@@ -38,7 +38,7 @@ pub fn run(arguments: &args::Stats) -> anyhow::Result<()> {
     let document = Document {
         engine: &info.engine,
         started: format!("{started:.3}"),
-        target: &info.target,
+        target: &info.command_line(),
         host: &info.host,
         kernel: &info.kernel,
         duration_ns: profile.duration_ns(),

@@ -259,13 +259,6 @@ impl ElfFile {
         bases.flat_map(|base| loaded().filter(|s| s.is_code).filter_map(move |code| place(base, code))).collect()
     }
 
-    /// What a mapping of the file shows: there are zeros past its end.
-    pub fn read_as_mapped(&self, offset: u64, len: usize) -> Option<Vec<u8>> {
-        let mut bytes = self.read(offset.min(self.len), self.len.saturating_sub(offset).min(len as u64))?;
-        bytes.resize(len, 0);
-        Some(bytes)
-    }
-
     /// From now on the file takes a descriptor for good, so this is for a few. Others use [`ElfFile::cached`].
     pub fn on_disk(&self) -> Option<&File> {
         let file = self.cached()?.get().ok()?;

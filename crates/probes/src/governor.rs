@@ -1,7 +1,7 @@
 //! Keeping the cost of probes within a budget.
 //!
 //! The cost is the trap, so passing over some hits would save nothing. The probes are taken out instead, and put back
-//! for one slot in every few, drawn at random. Requests that begin in that slot stand for those of all.
+//! for one slot in every few, drawn at random. The scheduler's hooks are paced in the same way.
 
 use dawdle_assemble::Random;
 
@@ -27,7 +27,7 @@ pub struct Usage {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// Requests that begin from now on stand for this many.
+    /// A slot begins that is one of so many, or with 0 it ends.
     Weigh(u32),
     Remove,
     /// Call [`Governor::placed`] when it is done.

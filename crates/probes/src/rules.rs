@@ -23,8 +23,8 @@ pub enum Role {
     End,
     Pause,
     BeginTransaction,
-    /// The thread's next request is an earlier one that is run again.
-    Rerun,
+    /// What the thread begins next is no request, but a part of one that has been counted.
+    Skip,
     Begin,
     Resume,
     /// Each outermost call is one.
@@ -37,7 +37,7 @@ const ROLES: [(&str, Role); 8] = [
     ("end", Role::End),
     ("resume", Role::Resume),
     ("pause", Role::Pause),
-    ("rerun", Role::Rerun),
+    ("skip", Role::Skip),
     ("begin-transaction", Role::BeginTransaction),
     ("end-transaction", Role::EndTransaction),
 ];
@@ -147,7 +147,7 @@ impl Rules {
         for rule in &self.all {
             let peers = |role| self.all.iter().filter(move |other| other.group == rule.group && other.role == role);
             let partner = match rule.role {
-                Role::Request | Role::Rerun => continue,
+                Role::Request | Role::Skip => continue,
                 Role::Begin => Role::End,
                 Role::End | Role::Resume | Role::Pause => Role::Begin,
                 Role::BeginTransaction => Role::EndTransaction,

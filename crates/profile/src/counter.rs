@@ -55,6 +55,11 @@ impl Counters {
         self.0.get(name).copied().unwrap_or(0)
     }
 
+    /// Whether the probes were out for a part of the time. Then nothing tells how many requests there were.
+    pub fn has_unseen_requests(&self) -> bool {
+        self.get(&format!("{PROBES}skipped_ns")) > 0
+    }
+
     /// What was counted after `earlier`.
     pub fn since(&self, earlier: &Counters) -> Counters {
         let before = |name: &str| if is_level(name) { 0 } else { earlier.get(name) };

@@ -39,8 +39,12 @@ impl StackId {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Info {
     pub engine: String,
-    /// What was recorded, for people: a command line, process ids, a cgroup.
+    /// What was recorded, for people: a program, process ids, a cgroup.
     pub target: String,
+    /// What followed that on its command line. They may hold passwords, so they are never exported.
+    pub arguments: String,
+    /// It was started for the recording.
+    pub is_launched: bool,
     pub host: String,
     pub kernel: String,
     /// Nanoseconds since 1970 at `start_ns`.
@@ -52,14 +56,22 @@ pub struct Info {
 }
 
 impl Info {
-    /// What follows the program, if a command was recorded and not something that was already running.
-    pub fn arguments(&self) -> Option<&str> {
-        let target = self.target.as_str();
-        let was_running = target.contains(" (pid ")
-            || target.contains("perf record")
-            || target.starts_with("cgroup ")
-            || target == "all processes";
-        (!was_running && !target.is_empty()).then(|| target.split_once(' ').map_or("", |(_, arguments)| arguments))
+    /// For the terminal.
+    pub fn command_line(&self) -> String {
+        format!("{} {}", self.target, self.arguments).trim_end().into()
+    }
+
+    /// For an info record that has no field for the arguments, and has them in its target.
+    pub(crate) fn split_arguments_off(&mut self) {
+        // A process's name has up to 15 bytes, and a command's words have no brackets outside quotes.
+        let is_process = |(name, _): (&str, &str)| name.len() < 16 && !name.contains('\'');
+        let line = std::mem::take(&mut self.target);
+        let is_whole = line.split_once(" (pid ").is_some_and(is_process)
+            || line == "all processes"
+            || line.starts_with("cgroup /");
+        let (target, arguments) = line.split_once(' ').filter(|_| !is_whole).unwrap_or((&line, ""));
+        self.is_launched = !is_whole && !line.starts_with("perf record") && !["", "cgroup"].contains(&target);
+        (self.target, self.arguments) = (target.into(), arguments.into());
     }
 }
 
@@ -307,5 +319,26 @@ impl Profile {
             id = callers;
             Some(frame)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Info;
+
+    #[test]
+    fn a_target_with_arguments_in_it_is_split() {
+        for (line, target, is_launched) in [
+            ("./app --password=x", "./app", true),
+            ("sh -c 'x (pid 1)'", "sh", true),
+            ("perf record -g app --password=x", "perf", false),
+            ("Web Content (pid 7 and 2 more)", "Web Content (pid 7 and 2 more)", false),
+            ("cgroup /sys/fs/cgroup/a", "cgroup /sys/fs/cgroup/a", false),
+            ("all processes", "all processes", false),
+        ] {
+            let mut info = Info { target: line.into(), ..Info::default() };
+            info.split_arguments_off();
+            assert_eq!((&*info.target, info.is_launched, &*info.command_line()), (target, is_launched, line));
+        }
     }
 }

@@ -19,6 +19,7 @@ pub const REQUEST: u64 = 16;
 pub const LATENCIES: u64 = 17;
 pub const COUNTED_SAMPLE: u64 = 18;
 pub const NOTE: u64 = 19;
+pub const OPEN_REQUESTS: u64 = 20;
 
 /// How many strings, modules, frames, stacks and threads there are. Entry 0 of each table is built in.
 #[derive(Clone, Copy)]

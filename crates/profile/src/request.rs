@@ -78,6 +78,11 @@ pub struct Wake {
 }
 
 impl Request {
+    /// Its pid, id and start, which tell it from every other.
+    pub fn key(&self) -> (u32, u64, u64) {
+        (self.pid, self.activity, self.start_ns)
+    }
+
     pub fn end_ns(&self) -> u64 {
         self.start_ns.saturating_add(self.latency_ns)
     }

@@ -79,6 +79,7 @@ impl<W: Write> Writer<W> {
         self.record(record::INFO, |put| {
             put.bytes(&info.engine).bytes(cut(&info.target)).bytes(cut(&info.host)).bytes(cut(&info.kernel));
             put.number(info.started_unix_ns).number(info.start_ns).number(info.period_ns).number(info.has_waits);
+            put.bytes(cut(&info.arguments)).number(info.is_launched);
         });
     }
 
@@ -182,6 +183,18 @@ impl<W: Write> Writer<W> {
         self.begin_chunk_if_needed();
         let last_time = std::mem::replace(&mut self.last_time, request.start_ns);
         self.append(record::REQUEST, |put| request.put(put, last_time));
+    }
+
+    /// Those that have not ended yet, in place of the last such list. A reader takes them if the file goes no further.
+    pub fn open_requests(&mut self, requests: &[Request]) {
+        self.record(record::OPEN_REQUESTS, |put| {
+            put.number(requests.len() as u64);
+            for request in requests {
+                let mut fields = Vec::new();
+                request.put(&mut Put(&mut fields), 0);
+                put.bytes(&fields);
+            }
+        });
     }
 
     /// Adds to the latencies of the requests with this name.

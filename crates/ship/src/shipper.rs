@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    Destination, Error, Health, Result,
+    Destination, Error, Health, MakeFolder, Result,
     backend::Backend,
     courier::{Courier, Depot, Log, State},
     spool::Spool,
@@ -25,13 +25,14 @@ impl Shipper {
     pub fn start(
         destinations: Vec<Destination>,
         spool: &Path,
+        make: MakeFolder,
         most_bytes: u64,
         log: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Shipper> {
         let log: Log = Arc::new(log);
         let start = |destination| match destination {
-            Destination::Otlp(backend) => start(backend, spool, most_bytes, log.clone()),
-            Destination::ClickHouse(backend) => start(backend, spool, most_bytes, log.clone()),
+            Destination::Otlp(backend) => start(backend, spool, make, most_bytes, log.clone()),
+            Destination::ClickHouse(backend) => start(backend, spool, make, most_bytes, log.clone()),
         };
         Ok(Shipper { depots: destinations.into_iter().map(start).collect::<Result<_>>()? })
     }
@@ -52,7 +53,10 @@ impl Shipper {
             drop(state);
             depot.changed.notify_all();
             match added {
-                Err(error) => depot.say(&format!("{} cannot be spooled, and is not sent: {error}", profile.display())),
+                Err(error) => {
+                    let name = profile.file_name().unwrap_or_default().display();
+                    depot.say(&format!("{name} cannot be spooled, and is not sent: {error}"));
+                }
                 // The first, and then ever more seldom.
                 Ok(()) if dropped.checked_ilog2() > before.checked_ilog2() => {
                     depot.say(&format!("the spool is full, so its oldest profiles are dropped: {dropped} so far"));
@@ -85,9 +89,9 @@ impl Shipper {
     }
 }
 
-fn start<B: Backend>(backend: B, spool: &Path, most_bytes: u64, log: Log) -> Result<Arc<Depot>> {
+fn start<B: Backend>(backend: B, spool: &Path, make: MakeFolder, most_bytes: u64, log: Log) -> Result<Arc<Depot>> {
     let folder = spool.join(B::NAME);
-    let spool = Spool::open(&folder, most_bytes).map_err(|error| {
+    let spool = Spool::open(&folder, make, most_bytes).map_err(|error| {
         Error(format!("cannot use {} as a spool: {error}. Choose another folder", folder.display()))
     })?;
     let (dropped, state) = (spool.health.dropped_profiles, State { spool, is_closing: false, has_stopped: false });

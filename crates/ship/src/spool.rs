@@ -8,12 +8,13 @@
 
 use std::{
     collections::VecDeque,
-    fs::{self, File},
-    io,
-    os::unix::fs::{DirBuilderExt, symlink},
+    fs, io,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     time::SystemTime,
 };
+
+use crate::{HeldFolder, MakeFolder};
 
 const COMING: &str = "coming";
 const WAITING: &str = "after-";
@@ -47,28 +48,21 @@ pub struct Entry {
 }
 
 pub struct Spool {
-    pub folder: PathBuf,
+    pub folder: HeldFolder,
     most_bytes: u64,
     /// The oldest first.
     entries: VecDeque<Entry>,
     /// The oldest is on its way, and must stay until it is known what became of it.
     pub is_sending: bool,
     pub health: Health,
-    _lock: File,
 }
 
 impl Spool {
     /// Takes up what an earlier agent left, with any file that it was killed too soon to add.
-    pub fn open(folder: &Path, most_bytes: u64) -> io::Result<Spool> {
-        create(folder)?;
-        let lock = File::open(folder)?;
-        lock.try_lock().map_err(|error| match error {
-            fs::TryLockError::WouldBlock => io::Error::other("another agent uses it"),
-            fs::TryLockError::Error(error) => error,
-        })?;
-        let (entries, health) = Default::default();
-        let mut spool = Spool { folder: folder.into(), most_bytes, entries, is_sending: false, health, _lock: lock };
-        let mut found = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    pub fn open(folder: &Path, make: MakeFolder, most_bytes: u64) -> io::Result<Spool> {
+        let (folder, (entries, health)) = (HeldFolder::open(folder, make)?, Default::default());
+        let mut spool = Spool { folder, most_bytes, entries, is_sending: false, health };
+        let mut found = fs::read_dir(spool.folder.path())?.collect::<io::Result<Vec<_>>>()?;
         found.sort_by_key(fs::DirEntry::file_name);
         let mut unfinished = Vec::new();
         for file in found {
@@ -88,23 +82,25 @@ impl Spool {
     }
 
     pub fn path(&self, entry: &Entry) -> PathBuf {
-        self.folder.join(format!("{}.{WAITING}{}", entry.name, entry.done))
+        self.folder.path().join(format!("{}.{WAITING}{}", entry.name, entry.done))
     }
 
     fn beside(&self, profile: &Path, ending: &str) -> PathBuf {
-        self.folder.join(format!("{}.{ending}", name_of(profile)))
+        self.folder.path().join(format!("{}.{ending}", name_of(profile)))
     }
 
     /// If the agent is killed before it can [add](Spool::add) the file, the next one will.
     pub fn expect(&self, profile: &Path) -> io::Result<()> {
-        symlink(std::path::absolute(profile)?, self.beside(profile, COMING))
+        // The path may be through a descriptor, which means nothing to the next agent.
+        let folder = std::path::absolute(profile)?.with_file_name("").canonicalize()?;
+        symlink(folder.join(name_of(profile)), self.beside(profile, COMING))
     }
 
     /// The oldest may go to make room.
     pub fn add(&mut self, profile: &Path) -> io::Result<()> {
         let entry = Entry { name: name_of(profile), done: 0, bytes: 0 };
         let is_new = self.entries.iter().all(|other| other.name != entry.name);
-        let stored = is_new.then(|| self.store(profile, &self.path(&entry))).transpose();
+        let stored = is_new.then(|| self.store(profile, &entry)).transpose();
         _ = fs::remove_file(self.beside(profile, COMING));
         let stored = stored.inspect_err(|_| self.health.dropped_profiles += 1)?;
         stored.into_iter().for_each(|bytes| self.push(Entry { bytes, ..entry.clone() }));
@@ -112,9 +108,9 @@ impl Spool {
         Ok(())
     }
 
-    fn store(&self, profile: &Path, path: &Path) -> io::Result<u64> {
-        // Somebody may have deleted it.
-        create(&self.folder)?;
+    fn store(&mut self, profile: &Path, entry: &Entry) -> io::Result<u64> {
+        self.folder.renew()?;
+        let path = &self.path(entry);
         if fs::hard_link(profile, path).is_err() {
             let copy = self.beside(profile, COPYING);
             fs::copy(profile, &copy)
@@ -165,10 +161,6 @@ impl Spool {
     }
 }
 
-fn create(folder: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
 fn name_of(profile: &Path) -> String {
     profile.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -176,6 +168,10 @@ fn name_of(profile: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn open(folder: &Path, most_bytes: u64) -> io::Result<Spool> {
+        Spool::open(folder, |path| fs::create_dir_all(path).and_then(|()| fs::File::open(path)), most_bytes)
+    }
 
     fn names(spool: &Spool) -> Vec<(&str, usize)> {
         spool.entries.iter().map(|entry| (entry.name.as_str(), entry.done)).collect()
@@ -192,8 +188,8 @@ mod tests {
     fn a_kill_at_any_step_leaves_each_profile_once() {
         let home = tempfile::tempdir().unwrap();
         let ([a, b, c, d], folder) = (profiles(home.path()), home.path().join("spool/otlp"));
-        let mut spool = Spool::open(&folder, 1000).unwrap();
-        assert!(Spool::open(&folder, 1000).err().unwrap().to_string().contains("another agent"));
+        let mut spool = open(&folder, 1000).unwrap();
+        assert!(open(&folder, 1000).err().unwrap().to_string().contains("another agent"));
         [&a, &b, &c, &d].iter().for_each(|profile| spool.expect(profile).unwrap());
         spool.add(&a).unwrap();
         spool.advance(7).unwrap();
@@ -203,7 +199,7 @@ mod tests {
         spool.expect(&home.path().join("never-named")).unwrap();
         drop(spool);
         for _ in 0..2 {
-            let spool = Spool::open(&folder, 1000).unwrap();
+            let spool = open(&folder, 1000).unwrap();
             assert_eq!(names(&spool), [("a.dawdle", 7), ("b.dawdle", 0), ("c.dawdle", 0), ("d.dawdle", 0)]);
             assert_eq!((spool.health.waiting_bytes, fs::read_dir(&folder).unwrap().count()), (400, 4));
         }
@@ -213,7 +209,7 @@ mod tests {
     fn over_the_cap_the_oldest_goes_unless_it_is_on_its_way() {
         let home = tempfile::tempdir().unwrap();
         let (all, folder) = (profiles(home.path()), home.path().join("spool"));
-        let mut spool = Spool::open(&folder, 250).unwrap();
+        let mut spool = open(&folder, 250).unwrap();
         spool.is_sending = true;
         all.iter().for_each(|profile| spool.add(profile).unwrap());
         assert_eq!(names(&spool), [("a.dawdle", 0), ("c.dawdle", 0), ("d.dawdle", 0)]);
@@ -222,6 +218,6 @@ mod tests {
         assert!(spool.add(&home.path().join("absent")).is_err());
         assert_eq!((spool.health.dropped_profiles, fs::read_dir(&folder).unwrap().count()), (3, 2));
         drop(spool);
-        assert_eq!(names(&Spool::open(&folder, 10).unwrap()), [("d.dawdle", 0)]);
+        assert_eq!(names(&open(&folder, 10).unwrap()), [("d.dawdle", 0)]);
     }
 }

@@ -58,10 +58,14 @@ pub struct Diff {
 #[derive(Debug, Serialize)]
 pub struct Recording {
     pub target: String,
+    /// The same without a command's arguments.
+    #[serde(skip)]
+    pub program: String,
     /// Of the part that the filters leave.
     pub duration_ns: u64,
     pub events: u64,
-    pub requests: u64,
+    /// `None` if the probes were out for a part of the time.
+    pub requests: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -113,10 +117,11 @@ pub fn diff(before: &Side, after: &Side, per: Option<Per>) -> Result<Diff, Strin
         judge.change(&all)
     };
     let recording = |side: &Side| Recording {
-        target: side.info.target.clone(),
+        target: side.info.command_line(),
+        program: side.info.target.clone(),
         duration_ns: side.duration_ns,
         events: side.events,
-        requests: side.request_count(),
+        requests: side.has_all_requests.then(|| side.request_count()),
     };
     Ok(Diff {
         per,
@@ -138,9 +143,9 @@ pub fn diff(before: &Side, after: &Side, per: Option<Per>) -> Result<Diff, Strin
 
 /// Commands with the same arguments are taken to have done the same work.
 fn natural_divisor(sides: [&Side; 2]) -> Per {
-    let [before, after] = sides.map(|side| side.info.arguments().filter(|_| side.agents == 0));
+    let [before, after] = sides.map(|side| (side.info.is_launched && side.agents == 0).then_some(&side.info.arguments));
     match before.is_some() && before == after {
-        _ if sides.iter().all(|side| side.request_count() >= FEWEST_REQUESTS) => Per::Request,
+        _ if sides.iter().all(|side| side.has_all_requests && side.request_count() >= FEWEST_REQUESTS) => Per::Request,
         true => Per::Run,
         false => Per::Second,
     }
@@ -155,6 +160,13 @@ fn refuse_unlike(sides: [&Side; 2], per: Per) -> Result<(), String> {
     }
     if sides.iter().all(|side| side.events == 0 && side.requests.is_empty()) {
         return Err("neither profile has an event that passes the filters, so there is nothing to compare".into());
+    }
+    if let Some(side) = (0..2).find(|&side| per == Per::Request && !sides[side].has_all_requests) {
+        return Err(format!(
+            "{} has only some of its requests, because the probes were out for a part of the time. Use --per second, or \
+             record with --probe-budget 100",
+            SIDES[side]
+        ));
     }
     match (0..2).find(|&side| per == Per::Request && sides[side].request_count() == 0) {
         Some(side) => Err(format!("no request was done in {}. Use --per second or --per run", SIDES[side])),

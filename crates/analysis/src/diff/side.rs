@@ -37,6 +37,7 @@ pub struct Side {
     pub(super) duration_ns: u64,
     pub(super) events: u64,
     pub(super) lost: u64,
+    pub(super) has_all_requests: bool,
     /// How many agents' profiles it is the sum of, or 0.
     pub(super) agents: u64,
     pub(super) modules: Vec<Module>,
@@ -98,6 +99,7 @@ impl Side {
             duration_ns: range.end - range.start,
             events: profile.events.len() as u64,
             lost: profile.counters.group(counter::LOST).fold(0, |total, (_, count)| total.saturating_add(count)),
+            has_all_requests: !profile.counters.has_unseen_requests(),
             agents: profile.counters.get(counter::SUMMED_AGENTS),
             modules: profile.modules().map(|(_, module)| module.clone()).collect(),
             symbols,

@@ -23,7 +23,9 @@ const BUCKET_SLACK: f64 = 0.005;
 #[derive(Debug, Serialize)]
 pub struct Tail {
     pub name: String,
-    pub count: u64,
+    /// As in a [`RequestGroup`](crate::RequestGroup).
+    pub count: Option<u64>,
+    pub seen: u64,
     pub typical_ns: u64,
     pub tail_ns: u64,
     /// How much longer the mean request of the tail takes than the mean typical one.
@@ -56,7 +58,7 @@ pub fn tail_in_brief(view: &View, percentile: f64, most_parts: usize) -> Vec<Tai
         ))
     };
     let mut tails: Vec<Tail> = by_name.into_iter().filter_map(of_group).collect();
-    tails.sort_by_key(|tail| std::cmp::Reverse(u128::from(tail.excess_ns) * u128::from(tail.count)));
+    tails.sort_by_key(|tail| std::cmp::Reverse(u128::from(tail.excess_ns) * u128::from(tail.seen)));
     tails
 }
 
@@ -107,7 +109,8 @@ impl Explainer<'_> {
             .collect();
         Tail {
             name: name.into(),
-            count: latencies.count(),
+            count: (!self.timelines.view.profile.counters.has_unseen_requests()).then(|| latencies.count()),
+            seen: latencies.count(),
             typical_ns: latencies.percentile(50.0),
             tail_ns,
             excess_ns,

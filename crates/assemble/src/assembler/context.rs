@@ -31,7 +31,7 @@ impl<W: Write> Assembler<W> {
                 (!is_in_kernel).then_some(task.process),
             )
         });
-        context.labels = self.label_sets.store(pairs, place, &mut self.writer);
+        context.labels = self.label_sets.store(pairs, place, time, &mut self.writer);
         context
     }
 
@@ -64,7 +64,8 @@ impl<W: Write> Assembler<W> {
         };
         let (process, shared) = self.processes.of_event(&task, image, time);
         let is_outdated = raw_stack.version < process.variables.since;
-        if is_outdated {
+        // A child starts with the engine's copy of its parent's mappings, and may have changed its own since.
+        if is_outdated || raw_stack.version < process.space.version {
             self.unwinder.demands.processes.insert(task.pid);
         }
         let activity = process.activity(task.tid, activity, is_outdated);

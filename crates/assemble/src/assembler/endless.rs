@@ -2,11 +2,10 @@
 
 use std::{
     io::{self, Write},
-    ops::Range,
     time::Duration,
 };
 
-use dawdle_profile::{Copier, Event, Profile, Request, Writer};
+use dawdle_profile::{Copier, Event, Profile, Writer};
 use dawdle_unwind::Rules;
 
 use super::Assembler;
@@ -42,16 +41,6 @@ impl<W: Write> Assembler<W> {
     /// As they were when they were opened.
     pub fn open_waits(&self) -> impl Iterator<Item = Event> {
         self.opened.values().map(|opened| opened.event)
-    }
-
-    /// The oldest of the requests that began in `starts` and have not ended, as they stand at `time`.
-    pub fn open_requests(&self, starts: &Range<u64>, most: usize, time: u64) -> Vec<Request> {
-        let all = self.processes.all().flat_map(|process| {
-            process.requests.begun_in(starts).map(move |(start_ns, id)| (start_ns, id, &process.requests))
-        });
-        let mut found = Vec::from_iter(all);
-        found.sort_unstable_by_key(|&(start_ns, id, _)| (start_ns, id));
-        found.into_iter().take(most).filter_map(|(_, id, requests)| requests.so_far(id, time)).collect()
     }
 
     /// How many lots of frames have been sent for naming, and how many of those have come back.

@@ -4,6 +4,7 @@ mod context;
 mod deferring;
 mod endless;
 mod importing;
+mod open_requests;
 mod probing;
 mod waiting;
 
@@ -92,6 +93,7 @@ pub struct Assembler<W> {
     raw_dump: Option<RawDump>,
     progress: Progress,
     stitched: u64,
+    has_listed_requests: bool,
 }
 
 impl<W: Write> Assembler<W> {
@@ -118,12 +120,18 @@ impl<W: Write> Assembler<W> {
             raw_dump: options.raw_dump.map(RawDump::new),
             progress: Progress::default(),
             stitched: 0,
+            has_listed_requests: false,
         })
     }
 
     /// The process, of which `tid` is a live thread, is recorded, and so are the children it has from now on.
     pub fn add_target(&mut self, pid: u32, tid: u32) {
         self.processes.add_target(pid, tid);
+    }
+
+    /// How many processes are being recorded.
+    pub fn live_targets(&self) -> usize {
+        self.processes.live_targets()
     }
 
     /// Tells readers of the profile what it cannot show.
@@ -294,6 +302,7 @@ impl<W: Write> Assembler<W> {
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> io::Result<(Progress, W)> {
         self.sweep(self.recording.end, true);
+        self.write_open_requests(self.recording.end);
         self.writer.flush()?;
         self.frames.naming.finish(&mut self.writer, keep_waiting);
         self.checkpoint(self.recording.end, counters());
@@ -333,6 +342,7 @@ impl<W: Write> Assembler<W> {
         }
         self.request_log.flush(&mut counters, &mut self.writer);
         counters.set(format!("{}labels", counter::LOST), self.label_sets.dropped);
+        counters.set(format!("{}files", counter::LOST), self.processes.shared.modules.lost_files());
         self.walker_check.count(&mut counters);
         self.writer.checkpoint(time, &counters);
     }

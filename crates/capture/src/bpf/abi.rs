@@ -47,9 +47,9 @@ shared! {
     Read[32] { kind: u32, pid: u32, tid: u32, unused: u32, time: u64, arrived: u64, }
     Cursor[152] { pc: u64, code: u64, known: u16, interrupted: u8, found_by: u8, unused: u32, registers: [u64; 16], }
     PageHeader[16] { address: u64, copy: u32, cpu: u32, }
-    Totals[64] {
+    Totals[72] {
         kernel_ns: u64, tick_ns: u64, switch_ns: u64, ticks: u64,
-        lost_events: u64, lost_threads: u64, lost_waits: u64, lost_copies: u64,
+        lost_events: u64, lost_threads: u64, lost_waits: u64, lost_copies: u64, adopted: u64,
     }
 }
 

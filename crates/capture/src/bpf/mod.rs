@@ -4,6 +4,7 @@ mod abi;
 mod clocks;
 mod decode;
 mod governor;
+mod growth;
 mod map;
 mod pacing;
 mod programs;
@@ -54,6 +55,7 @@ pub struct BpfEngine {
     decoder: Decoder,
     /// An event that the tables are waiting for has been seen and not passed on.
     has_held_back: bool,
+    next_growth: u64,
 }
 
 impl BpfEngine {
@@ -101,7 +103,14 @@ impl BpfEngine {
         let root_map = programs.take_map("roots")?;
         roots.iter().try_for_each(|pid| root_map.set(pid, &1u8)).map_err(Error::kernel("name the targets to BPF"))?;
         let ring_maps = [programs.take_map("events")?, programs.take_map("copies")?];
-        let rings = Rings::open(&online, &ring_maps, programs.take_ring("deferred")?, decoder, settings)?;
+        let rings = Rings::open(
+            &online,
+            &ring_maps,
+            programs.take_ring("deferred")?,
+            programs.take_map("overflow")?,
+            decoder,
+            settings,
+        )?;
         clocks.start(programs.take_map("clocks")?, decoder)?;
         let wait_period = programs.take_map("wait_period")?;
         let (tables, requests, totals) =
@@ -120,6 +129,7 @@ impl BpfEngine {
             pacing: settings.budgets().1.map(|budget| Pacing::new(budget, period_ns, settings.is_frugal)),
             decoder,
             has_held_back: false,
+            next_growth: 0,
         };
         engine.set_wait_period(period_ns)?;
         let targets = engine.adopt_targets()?;
@@ -207,6 +217,7 @@ impl Engine for BpfEngine {
     fn tend(&mut self, assembler: &mut Assembler<Spool>) -> u64 {
         self.with_pacing(assembler, BpfEngine::keep_pace);
         self.clocks.jitter();
+        self.grow(dawdle_perf::now(), assembler);
         let patience_ns = self.pacing.as_ref().map_or(u64::MAX, Pacing::patience_ns);
         if assembler.supply(&mut self.tables) || self.has_held_back { 0 } else { patience_ns }
     }
@@ -249,7 +260,7 @@ impl Engine for BpfEngine {
         counters.set(counter::KERNEL_NS, costs.ticks_ns + costs.hooks_ns + costs.waits_ns);
         counters.set(counter::INTERRUPT_NS, total(|cpu| cpu.tick_ns));
         counters.set(counter::RECORD_BYTES, self.rings.bytes_read());
-        counters.set(counter::KERNEL_BYTES, self.programs.map_bytes + self.rings.bytes());
+        counters.set(counter::KERNEL_BYTES, self.programs.map_bytes + self.tables.grown_bytes() + self.rings.bytes());
         for (cause, count) in [
             ("ring_full", total(|cpu| cpu.lost_events)),
             ("stack_copies", total(|cpu| cpu.lost_copies)),

@@ -79,7 +79,11 @@ impl Programs {
         let (data, copies) = match self.object.take_map(name) {
             Some(AnyMap::PerCpuArray(data)) => (data, self.possible_cpus),
             Some(
-                AnyMap::Array(data) | AnyMap::HashMap(data) | AnyMap::LruHashMap(data) | AnyMap::PerfEventArray(data),
+                AnyMap::Array(data)
+                | AnyMap::HashMap(data)
+                | AnyMap::LruHashMap(data)
+                | AnyMap::PerfEventArray(data)
+                | AnyMap::ArrayOfMaps(data),
             ) => (data, 1),
             _ => unreachable!("the BPF object has no plain map called {name}"),
         };

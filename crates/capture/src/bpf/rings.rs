@@ -5,7 +5,7 @@ use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd},
 };
 
-use aya::maps::{MapData, RingBuf};
+use aya::maps::{Map as AnyMap, MapData, MapType, RingBuf};
 use dawdle_assemble::Rest;
 use dawdle_perf::{Attr, Event, Record, Ring, Sample, Scope, SideBand, Stamp};
 use rustc_hash::FxHashMap;
@@ -51,7 +51,11 @@ pub struct Rings {
     sizing: Sizing,
     /// That of the hook on `sys_exit`, for all CPUs.
     deferred: RingBuf<MapData>,
-    deferred_bytes: u64,
+    /// The place for a ring that takes what those of the CPUs have no room for; that ring, and its size.
+    overflow_place: Map,
+    overflow: Option<(RingBuf<MapData>, usize)>,
+    /// Read from those two.
+    shared_bytes: u64,
     held: Held,
     pub lost_side_band: u64,
 }
@@ -136,6 +140,7 @@ impl Rings {
         online: &[u32],
         [events, copies]: &[Map; 2],
         deferred: RingBuf<MapData>,
+        overflow_place: Map,
         decoder: Decoder,
         settings: &Settings,
     ) -> Result<Rings, Error> {
@@ -154,7 +159,7 @@ impl Rings {
         }
         let held =
             Held { decoder, arrivals: Vec::new(), unfinished: Vec::new(), pages: FxHashMap::default(), round: 0 };
-        Ok(Rings { cpus, sizing, deferred, deferred_bytes: 0, held, lost_side_band: 0 })
+        Ok(Rings { cpus, sizing, deferred, overflow_place, overflow: None, shared_bytes: 0, held, lost_side_band: 0 })
     }
 
     /// Gives a CPU that has come online new rings, and hands them to the programs through their maps.
@@ -168,12 +173,29 @@ impl Rings {
         Ok(())
     }
 
+    /// Makes the ring for overflows at least this large.
+    pub fn widen(&mut self, bytes: usize) -> io::Result<()> {
+        if bytes > self.overflow_bytes() {
+            let ring = RingBuf::try_from(AnyMap::RingBuf(Map::create(MapType::RingBuf, 0, 0, bytes)?));
+            let ring = ring.map_err(io::Error::other)?;
+            self.read();
+            self.overflow_place.hold(&ring)?;
+            self.read();
+            self.overflow = Some((ring, bytes));
+        }
+        Ok(())
+    }
+
+    fn overflow_bytes(&self) -> usize {
+        self.overflow.as_ref().map_or(0, |(_, bytes)| *bytes)
+    }
+
     pub fn bytes(&self) -> u64 {
-        self.all().map(|ring| ring.capacity() as u64).sum()
+        (self.all().map(Ring::capacity).sum::<usize>() + self.overflow_bytes()) as u64
     }
 
     pub fn bytes_read(&self) -> u64 {
-        self.all().map(Ring::bytes_read).sum::<u64>() + self.deferred_bytes
+        self.all().map(Ring::bytes_read).sum::<u64>() + self.shared_bytes
     }
 
     fn all(&self) -> impl Iterator<Item = &Ring> {
@@ -207,16 +229,23 @@ impl Rings {
     /// Makes room in the rings, and passes nothing on.
     pub fn read(&mut self) {
         let (held, output, side_band) = (&mut self.held, Attr::bpf_output().layout(), Attr::side_band().layout());
-        for cpu in &mut self.cpus {
-            for (ring, add) in
-                [(&mut cpu.events, Held::add_event as fn(&mut Held, &[u8])), (&mut cpu.copies, Held::add_page)]
-            {
-                ring.drain(|record| {
-                    if let Some((_, Record::Sample(Sample { raw, .. }))) = output.parse(record) {
-                        add(held, raw);
-                    }
-                });
+        let read = |ring: &mut Ring, held: &mut Held, add: fn(&mut Held, &[u8])| {
+            ring.drain(|record| {
+                if let Some((_, Record::Sample(Sample { raw, .. }))) = output.parse(record) {
+                    add(held, raw);
+                }
+            })
+        };
+        // An event is written after the pages of its copy, so it has to be read before them.
+        self.cpus.iter_mut().for_each(|cpu| _ = read(&mut cpu.events, held, Held::add_event));
+        for ring in self.overflow.iter_mut().map(|(ring, _)| ring).chain([&mut self.deferred]) {
+            while let Some(record) = ring.next() {
+                self.shared_bytes += record.len() as u64;
+                if record.len() % 8 == abi::PAGE_MARK { held.add_page(&record) } else { held.add_event(&record) }
             }
+        }
+        for cpu in &mut self.cpus {
+            read(&mut cpu.copies, held, Held::add_page);
             let room = cpu.side_band.drain(|record| match side_band.parse(record) {
                 Some((_, Record::Lost(count))) => {
                     self.lost_side_band += count.saturating_sub(std::mem::take(&mut cpu.is_owed_count).into());
@@ -231,10 +260,6 @@ impl Rings {
             // The kernel tells of a loss only with the next record that fits, which may never come.
             self.lost_side_band +=
                 u64::from(room < SHORTEST_MAPPING && !std::mem::replace(&mut cpu.is_owed_count, true));
-        }
-        while let Some(record) = self.deferred.next() {
-            self.deferred_bytes += record.len() as u64;
-            if record.len() % 8 == abi::PAGE_MARK { held.add_page(&record) } else { held.add_event(&record) }
         }
         held.join_copies();
     }

@@ -2,8 +2,9 @@
 //!
 //! A write that fails is left at that: the walks which needed it go on being finished in the recorder.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, io, ops::RangeInclusive};
 
+use aya::maps::MapType;
 use dawdle_assemble::{Holds, Mirror, MirroredCode, MirroredMapping, Variable};
 use dawdle_unwind::{Base, Entry, GoSwitch, Location, Place, Row, Rule, RuleId, Rules, Step};
 use rustc_hash::FxHashSet;
@@ -22,11 +23,20 @@ const ROW_CAPACITY: usize = 2048 * ROWS_PER_BLOCK;
 const QUARANTINE: usize = ROW_CAPACITY / 16;
 const MAX_REGIONS: usize = 8192;
 
-pub const MAP_SIZES: [(&str, usize); 3] =
-    [("row_blocks", ROW_CAPACITY / ROWS_PER_BLOCK), ("regions", MAX_REGIONS), ("rules", Rules::CAPACITY)];
+/// Each takes 4 kB.
+const PROCESSES: RangeInclusive<usize> = 1024..=65_536;
+
+pub const MAP_SIZES: [(&str, usize); 4] = [
+    ("processes", *PROCESSES.start()),
+    ("row_blocks", ROW_CAPACITY / ROWS_PER_BLOCK),
+    ("regions", MAX_REGIONS),
+    ("rules", Rules::CAPACITY),
+];
 
 pub struct Tables {
     processes: Map,
+    process_capacity: usize,
+    more_processes: Map,
     regions: Map,
     spots: Map,
     row_blocks: Map,
@@ -75,6 +85,8 @@ impl Tables {
     pub fn new(programs: &mut Programs) -> Result<Tables, Error> {
         Ok(Tables {
             processes: programs.take_map("processes")?,
+            process_capacity: *PROCESSES.start(),
+            more_processes: programs.take_map("more_processes")?,
             regions: programs.take_map("regions")?,
             spots: programs.take_map("spots")?,
             row_blocks: programs.take_map("row_blocks")?,
@@ -83,6 +95,35 @@ impl Tables {
             arena: Arena::default(),
             last_block: Box::new(FromZeros::new_zeroed()),
         })
+    }
+
+    /// The kernel evicts entries before the map is quite full, and those of dead processes stay until then.
+    pub fn make_room_for(&mut self, processes: usize) -> io::Result<()> {
+        let capacity = (processes * 3 / 2).next_power_of_two().min(*PROCESSES.end());
+        if capacity <= self.process_capacity {
+            return Ok(());
+        }
+        let old_capacity = std::mem::replace(&mut self.process_capacity, capacity);
+        let larger =
+            Map::new(Map::create(MapType::LruHash, size_of::<u32>(), size_of::<abi::Process>(), capacity)?, 1)?;
+        let (mut process, mut copied) = (abi::Process::new_zeroed(), FxHashSet::default());
+        let mut copy = || {
+            for pid in self.processes.keys().take(2 * old_capacity).filter(|&pid| copied.insert(pid)) {
+                _ = self.processes.get(&pid, &mut process).and_then(|()| larger.set(&pid, &process));
+            }
+        };
+        copy();
+        self.more_processes.hold(&larger)?;
+        // These were forked meanwhile.
+        copy();
+        self.processes = larger;
+        Ok(())
+    }
+
+    /// Beyond what the maps took at the start.
+    pub fn grown_bytes(&self) -> u64 {
+        let grown = Some(self.process_capacity).filter(|capacity| capacity > PROCESSES.start());
+        (grown.unwrap_or(0) * size_of::<abi::Process>()) as u64
     }
 }
 

@@ -164,7 +164,8 @@ impl Probes {
         }
         let usage = self.usage(assembler.progress().sampled_ns);
         match self.governor.step(usage) {
-            Some(Order::Weigh(weight)) => self.weigh(weight),
+            // A slot's requests cannot stand for those of the others, in which the server runs faster.
+            Some(Order::Weigh(weight)) => self.set_counting(weight > 0),
             Some(Order::Remove) => {
                 self.is_removed = true;
                 self.tracker.deafen(usage.time);
@@ -244,10 +245,10 @@ impl Probes {
         Usage { time: now(), cost_ns: self.cost_ns(), target_ns, open: self.tracker.open() }
     }
 
-    fn weigh(&mut self, weight: u32) {
+    fn set_counting(&mut self, is_counting: bool) {
         self.skipped_ns += self.skipping_since.take().map_or(0, |since| now() - since);
-        self.skipping_since = (weight == 0).then(now);
-        self.tracker.weigh(weight);
+        self.skipping_since = (!is_counting).then(now);
+        self.tracker.set_counting(is_counting);
     }
 
     fn send(&self, job: Job) {

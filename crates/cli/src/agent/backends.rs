@@ -11,6 +11,7 @@ use dawdle_ship::{Destination, Health, Otlp, Shipper};
 use super::metrics::Page;
 use crate::{
     args::Agent,
+    destination::make_folder,
     terminal::{self, fit},
     units::size,
 };
@@ -24,7 +25,7 @@ pub struct Backends(pub Shipper);
 impl Backends {
     pub fn start(arguments: &Agent) -> anyhow::Result<Backends> {
         let (log, most_bytes) = (|line: &str| terminal::say(fit(line, usize::MAX)), arguments.backends.spool_max_size);
-        Ok(Backends(Shipper::start(destinations(arguments)?, &spool(arguments), most_bytes, log)?))
+        Ok(Backends(Shipper::start(destinations(arguments)?, &spool(arguments), make_folder, most_bytes, log)?))
     }
 }
 

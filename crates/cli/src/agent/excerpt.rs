@@ -29,6 +29,8 @@ pub struct Excerpt {
     written: Counters,
     /// By tid: the thread here, and when its wait began.
     opened: FxHashMap<u32, (ThreadId, u64)>,
+    /// The keys of the last list of open requests.
+    listed: Vec<(u32, u64, u64)>,
 }
 
 /// The longest of samples and of waits.
@@ -54,6 +56,7 @@ impl Excerpt {
             before: before.clone(),
             written: Counters::default(),
             opened: FxHashMap::default(),
+            listed: Vec::new(),
         })
     }
 
@@ -134,12 +137,16 @@ impl Excerpt {
         over.into_values().for_each(|(thread, _)| self.writer.wait_closed(thread));
     }
 
-    /// Those of the last batch that was added.
-    pub fn add_open_requests(&mut self, requests: Vec<Request>) {
-        let tables = self.source.get();
-        for request in requests {
-            let request = self.copier.between(&tables, &mut self.writer).request(request);
-            self.writer.request(&request);
+    /// Those of the last batch that was added, in place of any earlier ones. Without `is_due`, they are written only if
+    /// some of those have ended.
+    pub fn list_open_requests(&mut self, mut requests: Vec<Request>, is_due: bool) {
+        let keys = Vec::from_iter(requests.iter().map(Request::key));
+        if is_due && !keys.is_empty() || self.listed.iter().any(|key| !keys.contains(key)) {
+            let tables = self.source.get();
+            let mut copying = self.copier.between(&tables, &mut self.writer);
+            requests = requests.into_iter().map(|request| copying.request(request)).collect();
+            self.writer.open_requests(&requests);
+            self.listed = keys;
         }
     }
 

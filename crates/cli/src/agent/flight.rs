@@ -9,7 +9,7 @@ use super::{
     disk::{Disk, Shelf},
     excerpt::{Excerpt, MOST_OPEN_REQUESTS},
     health::Health,
-    trigger::{Cause, Key, Slow, Trigger},
+    trigger::{Cause, Slow, Trigger},
     watch::batch_interval,
 };
 use crate::{
@@ -38,13 +38,9 @@ pub struct Flight {
     health: Health,
 }
 
-fn key(request: &Request) -> Key {
-    (request.pid, request.activity, request.start_ns)
-}
-
 fn slow(request: &Request, tables: &Profile) -> Slow {
     let title = format!("{} #{}", fit(tables.string(request.name), 100), request.activity);
-    Slow { key: key(request), title, latency_ns: request.latency_ns }
+    Slow { key: request.key(), title, latency_ns: request.latency_ns }
 }
 
 impl Flight {
@@ -117,13 +113,13 @@ impl Flight {
         excerpt.add_open_waits(feed, 0);
         let mut open = Vec::from_iter(self.open_requests(feed, 0..excerpt.end_ns).take(MOST_OPEN_REQUESTS));
         for stuck in self.trigger.followed() {
-            if !open.iter().any(|request| key(request) == stuck) {
-                open.extend(self.open_requests(feed, stuck.2..stuck.2 + 1).filter(|it| key(it) == stuck));
+            if !open.iter().any(|request| request.key() == stuck) {
+                open.extend(self.open_requests(feed, stuck.2..stuck.2 + 1).filter(|it| it.key() == stuck));
             }
         }
         let is_cut = open.iter().any(|request| request.start_ns < excerpt.info.start_ns)
             || self.batches.iter().any(|batch| self.is_cut(batch, &excerpt));
-        excerpt.add_open_requests(open);
+        excerpt.list_open_requests(open, true);
         notes.iter().for_each(|note| excerpt.note(note));
         if is_cut {
             excerpt
@@ -145,7 +141,7 @@ impl Flight {
         let (Some(limit_ns), tables) = (self.limit_ns, batch.tables.get()) else { return Vec::new() };
         let counts = |request: &Request| {
             // The others may have been cut short by the probes' or the journal's losses, and never have been slow.
-            self.trigger.awaits(key(request)) || request.outcome == Outcome::Done && !self.is_ignored(request, &tables)
+            self.trigger.awaits(request.key()) || request.outcome == Outcome::Done && !self.is_ignored(request, &tables)
         };
         let over = batch.gain.requests.unordered().filter(|request| request.latency_ns >= limit_ns);
         over.filter(counts).map(|request| slow(&request, &tables)).collect()

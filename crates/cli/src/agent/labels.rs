@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use dawdle_assemble::PlaceLabels;
+
 use crate::args::Agent;
 
 const SHORT_ID_LEN: usize = 12;
@@ -40,15 +42,18 @@ impl Labels {
     }
 
     /// See [`dawdle_assemble::Labeller`]. The last of a key holds.
-    pub fn of(&self, cgroup: Option<&str>, process: Option<&str>) -> Vec<(String, String)> {
+    pub fn of(&self, cgroup: Option<&str>, process: Option<&str>) -> PlaceLabels {
         let place = Place::of(cgroup.unwrap_or_default());
-        let pod = place.pod_uid.map(|uid| self.pod_name(&uid).unwrap_or(uid));
+        let pod_name = place.pod_uid.as_deref().and_then(|uid| self.pod_name(uid));
         let name = place.container.and_then(|id| if is_id(id) { self.container_name(id) } else { Some(id.into()) });
+        // The kubelet makes its links only after the container has started.
+        let are_final = pod_name.is_some() == place.pod_uid.is_some() && name.is_some() == place.container.is_some();
+        let pod = pod_name.or(place.pod_uid);
         let container = name.as_deref().or(place.container.map(|id| id.get(..SHORT_ID_LEN).unwrap_or(id)));
         let service = name.as_deref().or(place.unit).or(process).unwrap_or("kernel");
         let found = [("cgroup", cgroup), ("container", container), ("pod", pod.as_deref()), ("service", Some(service))];
         let found = found.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into())));
-        found.chain(self.given.iter().cloned()).collect()
+        PlaceLabels { pairs: found.chain(self.given.iter().cloned()).collect(), are_final }
     }
 
     /// As `NAMESPACE/NAME`. The kubelet keeps logs in `NAMESPACE_NAME_UID`.
@@ -91,7 +96,9 @@ impl Place<'_> {
         let mut place = Place::default();
         for part in cgroup.split('/') {
             let scope = part.strip_suffix(".scope").unwrap_or(part);
-            let uid = part.trim_end_matches(".slice").rsplit_once("pod").map(|(_, uid)| uid.replace('_', "-"));
+            // Without its systemd driver, containerd makes one folder of `SLICE:cri-containerd:ID`.
+            let slice = part.split(':').next().unwrap_or(part).trim_end_matches(".slice");
+            let uid = slice.rsplit_once("pod").map(|(_, uid)| uid.replace('_', "-"));
             let is_uid = |uid: &String| {
                 [32, 36].contains(&uid.len()) && uid.bytes().all(|it| it.is_ascii_hexdigit() || it == b'-')
             };
@@ -130,6 +137,10 @@ mod tests {
         let other = uid.replace('0', "1");
         for (cgroup, expected) in [
             (format!("/kubepods.slice/{slice}/cri-containerd-{known}.scope"), "web-app prod/shop-7d9f web-app".into()),
+            (
+                format!("/system.slice/containerd.service/{slice}:cri-containerd:{known}"),
+                "web-app prod/shop-7d9f web-app".into(),
+            ),
             (format!("/../../kubepods/besteffort/pod{other}/{unknown}"), format!("cccccccccccc {other} java")),
             (format!("/kubepods.slice/{slice}/crio-conmon-{known}.scope"), "prod/shop-7d9f java".into()),
             (format!("/system.slice/docker-{docker}.scope"), "cache cache".into()),
@@ -140,9 +151,11 @@ mod tests {
             ("/system.slice/nginx.service".into(), "nginx".into()),
             ("/user.slice/user-1000.slice/session-3.scope".into(), "java".into()),
         ] {
-            let found = Vec::from_iter(labels.of(Some(&cgroup), Some("java")).into_iter().map(|(_, value)| value));
+            let PlaceLabels { pairs, are_final } = labels.of(Some(&cgroup), Some("java"));
+            assert_eq!(are_final, !cgroup.contains(&unknown));
+            let found = Vec::from_iter(pairs.into_iter().map(|(_, value)| value));
             assert_eq!(found.join(" "), format!("{cgroup} {expected}"));
         }
-        assert_eq!(labels.of(None, None), [("service".into(), "kernel".into())]);
+        assert_eq!(labels.of(None, None).pairs, [("service".into(), "kernel".into())]);
     }
 }

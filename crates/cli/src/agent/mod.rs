@@ -115,7 +115,7 @@ fn summary(arguments: &Agent) -> Vec<String> {
     let limit = arguments.slower_than.map(|limit| format!(", or for a request slower than {}", span(limit)));
     let (window, rate, limit) =
         (span(arguments.flight_window), arguments.captured_frequency(), limit.unwrap_or_default());
-    let labels = Labels::new(arguments).of(None, None).into_iter().skip(1);
+    let labels = Labels::new(arguments).of(None, None).pairs.into_iter().skip(1);
     let labels = std::collections::BTreeMap::from_iter(labels).into_iter().map(|(key, value)| format!("{key}={value}"));
     vec![
         "The settings are valid.".into(),
@@ -204,6 +204,7 @@ fn start(arguments: &Agent, labels: Labels) -> anyhow::Result<Result<Feed, Error
         defer: Defer::Never,
         target,
         description,
+        arguments: String::new(),
         frequency_hz: arguments.captured_frequency(),
         max_overhead: Some(arguments.max_overhead),
         is_frugal: true,

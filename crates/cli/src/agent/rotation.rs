@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use dawdle_capture::{Batch, Feed};
-use dawdle_profile::{Counters, Info};
+use dawdle_profile::{Counters, Info, Request};
 
 use super::{
     disk::{Disk, Shelf},
@@ -61,6 +61,7 @@ impl Rotation {
         if is_listed {
             self.current.add_open_waits(feed, LONG_NS);
         }
+        self.current.list_open_requests(long_requests(batch, feed), is_listed);
         disk.append(Shelf::Profiles, &mut self.current)
     }
 
@@ -76,7 +77,11 @@ impl Rotation {
         let mut last = std::mem::replace(&mut self.current, next);
         last.add(batch, true);
         last.add_open_waits(feed, 0);
-        last.add_open_requests(feed.open_requests(0..end_ns.saturating_sub(LONG_NS), MOST_OPEN_REQUESTS));
+        last.list_open_requests(long_requests(batch, feed), true);
         disk.close(Shelf::Profiles, last)
     }
+}
+
+fn long_requests(batch: &Batch, feed: &Feed) -> Vec<Request> {
+    feed.open_requests(0..batch.during.end.saturating_sub(LONG_NS), MOST_OPEN_REQUESTS)
 }

@@ -4,11 +4,11 @@ use std::{
     fs::{self, File, OpenOptions},
     io::{self, Write},
     os::unix::fs::{FileExt, OpenOptionsExt},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use dawdle_profile::{Damage, Error, Profile, Writer};
-use dawdle_ship::Shipper;
+use dawdle_ship::{HeldFolder, Shipper};
 use rustc_hash::FxHashMap;
 
 use super::{claim::Claim, health::Health, unix_ns};
@@ -68,11 +68,11 @@ impl Store {
 
     /// False if this write failed, or an earlier one to the file.
     pub fn append(&mut self, shelf: Shelf, started_unix_ns: u64, bytes: &[u8]) -> bool {
-        let path = self.path(shelf, FileName::open(started_unix_ns, self.claim.tag));
+        let name = FileName::open(started_unix_ns, self.claim.tag);
         let file =
-            self.open.remove(&(shelf, started_unix_ns)).map_or_else(|| Some(self.create(&path)), |it| it.map(Ok));
+            self.open.remove(&(shelf, started_unix_ns)).map_or_else(|| Some(self.create(shelf, name)), |it| it.map(Ok));
         let written = file.map(|file| file.and_then(|mut file| file.write_all(bytes).map(|()| file)));
-        let file = written.and_then(|written| written.inspect_err(|error| self.fail(&path, error)).ok());
+        let file = written.and_then(|written| written.inspect_err(|error| self.fail(shelf, name, error)).ok());
         let (is_written, len) = (file.is_some(), bytes.len() as u64);
         self.health
             .change(|health| *if is_written { &mut health.folder_bytes } else { &mut health.unwritten_bytes } += len);
@@ -89,7 +89,7 @@ impl Store {
                 }
             }
             failure => {
-                failure.and_then(Result::err).inspect(|error| self.fail(&self.path(shelf, name), error));
+                failure.and_then(Result::err).inspect(|error| self.fail(shelf, name, error));
                 self.mend(shelf, name);
             }
         }
@@ -151,30 +151,27 @@ impl Store {
             self.shipper.expect(&path);
         }
         if let Err(error) = fs::rename(self.path(shelf, name), &path) {
-            self.fail(&path, &error);
+            self.fail(shelf, name, &error);
             return false;
         }
         self.health.change(|health| health.files_written += 1);
         match shelf {
             Shelf::Profiles => self.shipper.offer(&path),
             Shelf::Flights => {
+                let path = self.shown_path(shelf, name.closed(length_ns));
                 terminal::say(format_args!("saved; see dawdle explain {}", quoted(&path.to_string_lossy())))
             }
         }
         true
     }
 
-    fn create(&mut self, path: &Path) -> io::Result<File> {
-        // On a full disk the flights' folder may not be made, which is no reason to write no profile.
-        match self.claim.renew() {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                Err(io::Error::other("another agent has the folder"))
-            }
-            _ => OpenOptions::new().write(true).create_new(true).mode(0o600).open(path),
-        }
+    fn create(&mut self, shelf: Shelf, name: FileName) -> io::Result<File> {
+        self.claim.renew()?;
+        self.claim.hold_flights().or_else(|error| if shelf == Shelf::Flights { Err(error) } else { Ok(()) })?;
+        OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.path(shelf, name))
     }
 
-    fn fail(&mut self, path: &Path, error: &io::Error) {
+    fn fail(&mut self, shelf: Shelf, name: FileName, error: &io::Error) {
         self.health
             .change(|health| (health.write_errors, health.is_failing_to_write) = (health.write_errors + 1, true));
         if !std::mem::replace(&mut self.is_failing, true) {
@@ -182,23 +179,28 @@ impl Store {
             let fix = if is_full { "Free some space, or lower --max-size. " } else { "" };
             terminal::warn(format_args!(
                 "cannot write {}: {}. {fix}The agent goes on, and what it records is lost until it can write again",
-                path.display(),
+                self.shown_path(shelf, name).display(),
                 plain(error)
             ));
         }
     }
 
     fn own_files(&self, shelf: Shelf) -> Vec<FileName> {
-        let mut names = FileName::list(&self.folder(shelf)).unwrap_or_default();
+        let mut names = self.folder(shelf).and_then(|folder| FileName::list(&folder.path()).ok()).unwrap_or_default();
         names.retain(|name| name.tag == self.claim.tag);
         names
     }
 
-    fn folder(&self, shelf: Shelf) -> PathBuf {
-        if shelf == Shelf::Flights { self.claim.folder.join(FLIGHTS) } else { self.claim.folder.clone() }
+    fn folder(&self, shelf: Shelf) -> Option<&HeldFolder> {
+        if shelf == Shelf::Flights { self.claim.flights.as_ref() } else { Some(&self.claim.folder) }
     }
 
+    /// Empty, so that it leads nowhere, while there is no folder for it.
     fn path(&self, shelf: Shelf, name: FileName) -> PathBuf {
-        self.folder(shelf).join(name.to_string())
+        self.folder(shelf).map(|folder| folder.path().join(name.to_string())).unwrap_or_default()
+    }
+
+    fn shown_path(&self, shelf: Shelf, name: FileName) -> PathBuf {
+        self.claim.folder.name.join(if shelf == Shelf::Flights { FLIGHTS } else { "" }).join(name.to_string())
     }
 }

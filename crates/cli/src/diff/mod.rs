@@ -31,7 +31,7 @@ pub fn run(arguments: &args::Diff) -> anyhow::Result<u8> {
     // A check must not pass for want of anything to check.
     for (side, path) in [(&diff.before, &arguments.before), (&diff.after, &arguments.after)] {
         anyhow::ensure!(
-            arguments.threshold.is_none() || side.events > 0 || side.requests > 0,
+            arguments.threshold.is_none() || side.events > 0 || side.requests != Some(0),
             "{} has no event that passes the filters, so the threshold cannot be checked",
             path.display()
         );

@@ -78,9 +78,9 @@ pub fn lines(diff: &Diff, regressions: &[Regression], arguments: &args::Diff) ->
 
 fn recording(word: &str, recording: &Recording, columns: usize) -> String {
     let mut facts = format!("{}, {}", time(recording.duration_ns), counted(recording.events, "event"));
-    if recording.requests > 0 {
-        let rate = recording.requests as f64 * 1e9 / recording.duration_ns.max(1) as f64;
-        facts += &format!(", {}", counted(recording.requests, "request"));
+    if let Some(requests) = recording.requests.filter(|&requests| requests > 0) {
+        let rate = requests as f64 * 1e9 / recording.duration_ns.max(1) as f64;
+        facts += &format!(", {}", counted(requests, "request"));
         facts += &if rate >= 10.0 { format!(" ({} a second)", count(rate as u64)) } else { String::new() };
     }
     format!(

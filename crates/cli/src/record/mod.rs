@@ -51,6 +51,7 @@ pub fn run(arguments: &Record) -> anyhow::Result<u8> {
         raw_dump: dump.as_ref().map(|dump| dump.file.try_clone()).transpose()?,
         target: target.clone(),
         description: description.clone(),
+        arguments: subject::command_arguments(arguments),
         frequency_hz: arguments.frequency,
         max_overhead: arguments.max_overhead,
         is_frugal: false,

@@ -51,9 +51,12 @@ pub fn describe(arguments: &Record) -> (Target, String) {
     } else if arguments.all {
         (Target::Everything, "all processes".into())
     } else {
-        let words: Vec<String> = arguments.command.iter().map(|word| quoted(&word.to_string_lossy())).collect();
-        (Target::Children, words.join(" "))
+        (Target::Children, arguments.command.first().map(|word| quoted(&word.to_string_lossy())).unwrap_or_default())
     }
+}
+
+pub fn command_arguments(arguments: &Record) -> String {
+    Vec::from_iter(arguments.command.iter().skip(1).map(|word| quoted(&word.to_string_lossy()))).join(" ")
 }
 
 fn exit_of(pid: u32) -> Option<OwnedFd> {

@@ -38,7 +38,7 @@ pub fn lines(
         format!("{} in {}", counted(overview.threads as u64, "thread"), counted(overview.processes as u64, "process"));
     let threads = if profile.is_summed() { "summed".into() } else { threads };
     let facts = format!("{}, {threads}{}", time(profile.duration_ns()), if is_filtered { " (filtered)" } else { "" });
-    let target = fit(&profile.info.target, columns.saturating_sub(facts.len() + 2));
+    let target = fit(&profile.info.command_line(), columns.saturating_sub(facts.len() + 2));
     let mut lines = vec![format!("{BOLD}{target}{BOLD:#}: {facts}")];
     if overview.threads == 0 {
         let why = if is_filtered {

@@ -188,7 +188,7 @@ impl Client {
             self.limits.check_progress(server, progressed.elapsed(), trickle)?;
         }
         match ElfFile::open(file.as_file().try_clone().map_err(|error| self.cache_error(error))?) {
-            Ok(elf) if elf.build_id() == build_id => Ok(file),
+            Ok(elf) if crate::debug_file::has_id(&elf, build_id) => Ok(file),
             _ => Err(server.failed("it sent something other than the file asked for".into()).into()),
         }
     }

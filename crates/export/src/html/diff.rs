@@ -71,7 +71,7 @@ pub fn html_diff(diff: &Diff, filter: &Filter, out: &mut dyn Write) -> io::Resul
     let (notices, changes, mut narrowest) = (Vec::from_iter(notices), changes(diff), NARROWEST);
     let sides = || {
         [&diff.before, &diff.after].map(|side| Side {
-            target: &side.target,
+            target: &side.program,
             duration: side.duration_ns,
             events: side.events,
         })

@@ -26,6 +26,8 @@ pub(super) struct Requests {
     groups: Vec<Group>,
     /// A filter chose them, so the groups come from a sample.
     is_estimate: bool,
+    /// The probes were out for a part of the time.
+    has_unseen: bool,
     cloud: Cloud,
     explained: Vec<Explained>,
     tails: Vec<Tails>,
@@ -69,7 +71,7 @@ impl Requests {
         let summary = dawdle_analysis::requests(&view.profile, 0);
         let group = |group: dawdle_analysis::RequestGroup| Group {
             name: stacks.frame(FrameKind::Group, &group.name),
-            count: group.count,
+            count: group.seen,
             latencies: [group.p50_ns, group.p99_ns, group.max_ns],
         };
         let groups = summary.groups.into_iter().map(group).collect();
@@ -87,6 +89,7 @@ impl Requests {
         Some(Requests {
             groups,
             is_estimate: view.profile.latencies.values().any(|latencies| latencies.is_estimate),
+            has_unseen: view.profile.counters.has_unseen_requests(),
             cloud: cloud(view, &chosen, stacks),
             explained,
             tails: tails.into(),

@@ -9,7 +9,7 @@ pub use cursor::{Mistake, Source, Spot};
 use crate::{MAX_TEXTS, Role, names::Style, near::suggestion};
 
 const MAX_CONDITIONS: usize = 3;
-pub const CLAUSES: [&str; 8] = ["in", "beside", "if", "and", "key", "name", "like", "repeats"];
+pub const CLAUSES: [&str; 9] = ["in", "beside", "if", "and", "key", "name", "like", "except", "repeats"];
 
 #[derive(Clone, Debug)]
 pub struct Probe {
@@ -26,6 +26,8 @@ pub struct Probe {
     pub names: Vec<Name>,
     /// Patterns, of which a true name is likely to fit one.
     pub like: Vec<String>,
+    /// Patterns for the names of what is no request.
+    pub except: Vec<String>,
     /// A second begin goes on with the request if it has the same name, and else follows it.
     pub repeats: bool,
 }
@@ -132,6 +134,7 @@ impl Probe {
             key: None,
             names: vec![],
             like: vec![],
+            except: vec![],
             repeats: false,
         };
         while !cursor.is_at_end() {
@@ -151,6 +154,10 @@ impl Probe {
         }
     }
 
+    pub fn excepts(&self, name: &str) -> bool {
+        self.except.iter().any(|pattern| crate::names::is_like(name.as_bytes(), pattern))
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &Value> {
         let conditions = self.conditions.iter().map(|condition| &condition.value);
         conditions.chain(&self.key).chain(self.names.iter().flat_map(Name::values))
@@ -167,11 +174,14 @@ impl Probe {
             "key" => (matches!(role, Role::Begin | Role::End | Role::Resume), self.key.is_some()),
             "name" => (names_requests, self.names.len() == MAX_TEXTS),
             "like" => (names_requests, false),
+            "except" => (role == Role::Begin, false),
             "repeats" => (role == Role::Begin, self.repeats),
             _ => {
                 let near = suggestion(&word, CLAUSES);
                 let hint = if near.is_empty() { " A function's name with a space in it needs quotes." } else { &near };
-                return Err(spot.mistake(format!("expected `in`, `if`, `key`, `name`, `like` or `repeats`.{hint}")));
+                return Err(
+                    spot.mistake(format!("expected `in`, `if`, `key`, `name`, `like`, `except` or `repeats`.{hint}"))
+                );
             }
         };
         if !is_allowed || is_taken {
@@ -184,7 +194,10 @@ impl Probe {
             "key" => self.key = Some(values::value(cursor)?),
             "name" => self.names.push(values::name(cursor)?),
             "beside" => self.beside = Some(cursor.phrase("a function")?.0),
-            "like" => self.like.extend(cursor.phrase("patterns, such as \"GET|SET\"")?.0.split('|').map(String::from)),
+            "like" | "except" => {
+                let patterns = if word == "like" { &mut self.like } else { &mut self.except };
+                patterns.extend(cursor.phrase("patterns, such as \"GET|SET\"")?.0.split('|').map(String::from));
+            }
             "repeats" => self.repeats = true,
             _ if self.conditions.len() == MAX_CONDITIONS => {
                 return Err(spot.mistake(format!("a probe may have {MAX_CONDITIONS} conditions")));

@@ -84,9 +84,9 @@ impl Tracker {
         self.sites.get(number as usize).map(|(_, site)| site)
     }
 
-    /// Requests that begin from now on stand for this many; with 0, they are followed and not counted.
-    pub fn weigh(&mut self, weight: u32) {
-        self.ledger.weight = weight;
+    /// Whether the requests that begin from now on are counted, or only followed.
+    pub fn set_counting(&mut self, is_counting: bool) {
+        self.ledger.is_counting = is_counting;
     }
 
     /// Keeps clear of the ids that a program may give the library.

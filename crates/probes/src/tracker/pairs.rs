@@ -35,13 +35,16 @@ impl Pairs {
                     None if self.open.len() > MANY => self.open.retain(|_, (id, _)| scene.is_open(*id)),
                     None => {}
                 }
+                if probe.excepts(&name) {
+                    return;
+                }
                 let id = scene.begin(slot.1, name.clone(), probe.key.is_none() || rules.follows_threads(rule.group));
                 self.open.insert(slot, (id, name));
             }
             (Role::End, Some(slot)) => self.open.remove(&slot).into_iter().for_each(|(id, _)| scene.end(id)),
             (Role::Resume, _) => scene.turn_to(slot.and_then(|slot| self.open.get(&slot)).map_or(0, |(id, _)| *id)),
             (Role::Pause, _) => scene.turn_to(0),
-            (Role::Rerun, _) => scene.expect_rerun(),
+            (Role::Skip, _) => scene.skip_next(),
             (Role::BeginTransaction, _) => scene.set_transaction(true),
             (Role::EndTransaction, _) => scene.set_transaction(false),
             (Role::Begin | Role::End | Role::Request, _) => {}

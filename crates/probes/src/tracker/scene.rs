@@ -22,9 +22,9 @@ pub struct Ledger {
     pub entries: Vec<JournalEntry>,
     pub findings: Vec<Finding>,
     pub tally: Tally,
-    pub weight: u32,
+    pub is_counting: bool,
     pub last_id: u64,
-    /// The open requests that have a weight.
+    /// The open requests that are counted.
     pub counted: usize,
 }
 
@@ -33,8 +33,8 @@ pub struct Thread {
     /// The request that it works for, or 0.
     activity: u64,
     is_in_transaction: bool,
-    /// What it begins next has been counted before.
-    expects_rerun: bool,
+    /// What it begins next is no request.
+    skips_next: bool,
     /// Its address, and the plan that it was of.
     pub last_hit: (u64, usize),
 }
@@ -63,7 +63,7 @@ pub struct Scene<'a> {
 
 impl Default for Ledger {
     fn default() -> Ledger {
-        Ledger { entries: vec![], findings: vec![], tally: Tally::default(), weight: 1, last_id: 0, counted: 0 }
+        Ledger { entries: vec![], findings: vec![], tally: Tally::default(), is_counting: true, last_id: 0, counted: 0 }
     }
 }
 
@@ -84,24 +84,24 @@ impl Threads {
 }
 
 impl Scene<'_> {
-    /// With `is_followed`, the thread works for it from now on; else nobody can tell which does. A rerun is no request,
-    /// and has the id 0.
+    /// With `is_followed`, the thread works for it from now on; else nobody can tell which does. One that is skipped
+    /// has the id 0.
     pub fn begin(&mut self, owner: Owner, name: Rc<str>, is_followed: bool) -> u64 {
-        if std::mem::take(&mut self.threads.of(self.tid).expects_rerun) {
+        if std::mem::take(&mut self.threads.of(self.tid).skips_next) {
             return 0;
         }
         if self.threads.open.len() >= MAX_OPEN {
             self.oldest_first()[..MAX_OPEN / 2].iter().for_each(|&id| self.close(id, Call::Probed(Probed::Lost(id))));
         }
-        let (id, weight) = (self.ledger.last_id + 1, self.ledger.weight);
+        let (id, is_counted) = (self.ledger.last_id + 1, self.ledger.is_counting);
         self.ledger.last_id = id;
         self.ledger.tally.begun += 1;
-        self.ledger.counted += usize::from(weight > 0);
-        self.threads.open.insert(id, Open { owner, is_counted: weight > 0 });
+        self.ledger.counted += usize::from(is_counted);
+        self.threads.open.insert(id, Open { owner, is_counted });
         if let Owner::Goroutine(goroutine) = owner {
             self.threads.goroutines.insert(goroutine, id);
         }
-        self.say(Call::Probed(Probed::Begin { id, name, weight }));
+        self.say(Call::Probed(Probed::Begin { id, name, is_counted }));
         if is_followed {
             // A request that has no key has no way to get its thread back.
             let displaced = self.threads.of(self.tid).activity;
@@ -148,10 +148,10 @@ impl Scene<'_> {
         self.turn_to(goroutine.and_then(|goroutine| self.threads.goroutines.get(&goroutine).copied()).unwrap_or(0));
     }
 
-    /// Inside a request, the rerun is only a part of that.
-    pub fn expect_rerun(&mut self) {
+    /// Inside a request, what comes next is only a part of that.
+    pub fn skip_next(&mut self) {
         let thread = self.threads.of(self.tid);
-        thread.expects_rerun = thread.activity == 0;
+        thread.skips_next = thread.activity == 0;
     }
 
     pub fn set_transaction(&mut self, is_open: bool) {

@@ -25,6 +25,7 @@ pub(super) struct Reader {
     finished: bool,
     last_time: u64,
     opened: FxHashMap<ThreadId, Event>,
+    open_requests: FxHashMap<(u32, u64, u64), Request>,
     counted: FxHashMap<StringId, Events>,
     /// The memory that may still stand in for lost table entries, after the last gap and in all.
     gap_allowance: usize,
@@ -60,13 +61,14 @@ impl Reader {
             threads: vec![Thread::default()],
             intact_len: chunk::HEADER_BYTES,
         };
-        let (opened, counted, damaged_stacks) = Default::default();
+        let (opened, open_requests, counted, damaged_stacks) = Default::default();
         Reader {
             profile,
             has_info: false,
             finished: false,
             last_time: 0,
             opened,
+            open_requests,
             counted,
             gap_allowance: 0,
             whole_allowance: MAX_LOST_TABLE_BYTES,
@@ -97,6 +99,7 @@ impl Reader {
             self.gap_allowance = (len * MAX_TABLE_BYTES_PER_LOST_BYTE).min(self.whole_allowance);
             // Their ends may have been in the gap.
             self.opened.clear();
+            self.open_requests.clear();
         }
     }
 
@@ -109,6 +112,7 @@ impl Reader {
             event.keep_open_until(end_ns);
             self.profile.events.push(&event);
         }
+        self.open_requests.values().for_each(|request| self.profile.requests.push(request));
         if self.finished {
             self.skip_to(file_len);
         } else if !self.profile.damage.iter().any(|damage| matches!(damage, Damage::Senseless { .. })) {
@@ -151,7 +155,12 @@ impl Reader {
                     start_ns: take.number()?,
                     period_ns: take.number()?,
                     has_waits: take.flag()?,
+                    ..Info::default()
                 };
+                match take.text().zip(take.flag()) {
+                    Some(fields) => (profile.info.arguments, profile.info.is_launched) = fields,
+                    None => profile.info.split_arguments_off(),
+                }
                 self.has_info = true;
             }
             record::STRING => profile.strings.push(take.text()?),
@@ -210,7 +219,12 @@ impl Reader {
             record::REQUEST => {
                 let request = Request::take(take, self.last_time, string_count)?;
                 self.last_time = request.start_ns;
+                self.open_requests.remove(&request.key());
                 profile.requests.push(&request);
+            }
+            record::OPEN_REQUESTS => {
+                let listed = take.list(|take| Request::take(&mut Take(take.bytes()?), 0, string_count))?;
+                self.open_requests = listed.into_iter().map(|request| (request.key(), request)).collect();
             }
             record::LATENCIES => profile.latencies.entry(string(take)?).or_default().add_taken(take)?,
             record::CHECKPOINT => {

@@ -81,15 +81,19 @@ impl<W: Write> Importer<W> {
         let (description, start_ns) = (&self.description, self.start());
         let over = self.written.unwrap_or_else(SystemTime::now).duration_since(UNIX_EPOCH).unwrap_or_default();
         let by_file_time = (over.as_nanos() as u64).saturating_sub(self.end() - start_ns);
-        let target = match description.command_line.iter().position(|word| word == "--") {
-            Some(at) if at + 1 < description.command_line.len() => description.command_line[at + 1..].join(" "),
-            _ if description.command_line.len() < 2 => text_of(&self.tasks.task(None, false).process),
-            _ => format!("perf {}", description.command_line[1..].join(" ")),
+        let words = &description.command_line;
+        let command = words.iter().position(|word| word == "--").and_then(|at| words[at + 1..].split_first());
+        let (target, arguments) = match command {
+            Some((program, arguments)) => (program.clone(), arguments),
+            None if words.len() < 2 => (text_of(&self.tasks.task(None, false).process), &[][..]),
+            None => (format!("perf {}", words[1]), &words[2..]),
         };
         let unknown = |text: &Option<String>| text.clone().unwrap_or("unknown".into());
         Info {
             engine: ENGINE.into(),
             target,
+            arguments: arguments.join(" "),
+            is_launched: command.is_some(),
             host: unknown(&description.host),
             kernel: unknown(&description.release),
             started_unix_ns: description.clock_offset.map_or(by_file_time, |offset| offset.wrapping_add(start_ns)),

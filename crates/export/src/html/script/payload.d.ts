@@ -105,6 +105,7 @@ interface Requests {
   groups: RequestGroup[];
   /** A filter chose them, so the groups come from a sample. */
   is_estimate: boolean;
+  has_unseen: boolean;
   /** A weighted sample of all that were done. Steps are microseconds since the one before. */
   cloud: { steps: number[]; latencies: number[]; names: number[]; weights: number[] };
   /** The slowest first. */

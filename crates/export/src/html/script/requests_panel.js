@@ -107,8 +107,10 @@ function namesCard({ about, paths }, requests, cloud) {
     const doubt =
       (!isWhole || requests.is_estimate) &&
       "For part of a recording, these are estimates from a sample of the requests.";
-    const notes = [more, doubt].map((note) => note && el("p", "quiet", note));
-    fill(card, table(["Name", "Count", "p50", "p99", "Max"], groups.slice(0, MOST_NAMES).map(line)), ...notes);
+    const unseen = requests.has_unseen && "The probes were out for part of the time, so there were more than these.";
+    const notes = [more, doubt, unseen].map((note) => note && el("p", "quiet", note));
+    const titles = ["Name", requests.has_unseen ? "Seen" : "Count", "p50", "p99", "Max"];
+    fill(card, table(titles, groups.slice(0, MOST_NAMES).map(line)), ...notes);
   });
   return card;
 }

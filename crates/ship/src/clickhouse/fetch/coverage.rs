@@ -168,7 +168,7 @@ impl Coverage {
             host,
             kernel: few(facts.kernels, "kernels"),
             started_unix_ns: self.span.start,
-            ..self.info
+            ..self.info.clone()
         };
         let (from, to, count) = (shown(self.span.start), shown(self.span.end), self.profiles.len());
         self.notes.push(format!(
