@@ -66,7 +66,7 @@ fn an_inlined_function_has_the_name_that_its_symbol_would_have() {
     let variants = [("g++", &["-g", "-g -flto", "-gdwarf-4 -gsplit-dwarf"][..]), ("clang++-19", &["-g"])];
     for (compiler, variants) in variants {
         let called = scopes(&lab, compiler, "-O0");
-        assert!(called.len() == 18 && called.contains(&vec!["main".into(), "parser::step".into()]), "{called:#?}");
+        assert!(called.len() == 19 && called.contains(&vec!["main".into(), "parser::step".into()]), "{called:#?}");
         for flags in variants {
             let inlined = scopes(&lab, compiler, &format!("-DINLINED {flags}"));
             let different = Vec::from_iter(inlined.symmetric_difference(&called));
@@ -92,7 +92,8 @@ fn folded_functions_are_listed_and_aliases_are_not() {
         let recording = lab.record("-- ./folded");
         let samples = recording.assert_whole(&["main", "save or send_reply [folded]", "leaf"]);
         assert!(recording.of("cpu", &["to_*"]).is_empty(), "{linker}");
-        recording.assert_whole(&["main", "fetch"]);
+        // mold makes all symbols local, so a weak alias looks like any other function.
+        recording.assert_whole(&["main", if linker == "mold" { "fetch or retrieve [folded]" } else { "fetch" }]);
         let filtered = lab.run("dawdle export --format jsonl --kind cpu --function send_reply");
         assert!(filtered.lines().count() >= samples.len());
     }
@@ -129,7 +130,8 @@ fn split_dwarf_in_dwo_files_and_in_a_package() {
     let Some(lab) = Lab::new(&["gcc", "clang-19", "dwp", "llvm-dwp-19"]) else { return };
     for (compiler, flags, packer) in [
         ("gcc", "-gdwarf-4", Some("dwp")),
-        ("gcc", "-gdwarf-5", Some("llvm-dwp-19")),
+        // Neither packer can read GCC's DWARF 5.
+        ("gcc", "-gdwarf-5", None),
         ("gcc", "-gdwarf-5 -fdebug-types-section -gz", None),
         ("clang-19", "-gdwarf-4", Some("llvm-dwp-19")),
         ("clang-19", "-gdwarf-5", Some("llvm-dwp-19")),

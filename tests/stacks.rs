@@ -266,7 +266,7 @@ fn every_switch_to_gos_system_stack_leads_back_to_the_goroutine() {
         &["runtime.goexit", "main.descend", "runtime.morestack", "runtime.newstack"][..],
         &["runtime.goexit", "main.yield", "runtime.mcall", "runtime.gosched_m"],
         &["runtime.goexit", "main.trace", "runtime.Stack", "runtime.systemstack"],
-        &["runtime.goexit", "main.signal", "runtime.sigtramp"],
+        &["runtime.goexit", "main.signal", "runtime.cgoSigtramp"],
         &["runtime.goexit", "main.callC", "runtime.cgocall", "runtime.asmcgocall", "main.calledBack", "time.now"],
     ] {
         let whole = recording.of("cpu", chain).into_iter().filter(|sample| sample.end == "root" && !sample.inferred);

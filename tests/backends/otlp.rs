@@ -79,8 +79,8 @@ fn shops<const N: usize>(lab: &Lab) -> [PathBuf; N] {
 /// 20,000 samples in 400 functions, of which half are at one instant.
 fn large(lab: &Lab) -> PathBuf {
     let mut profile = begin(lab, "large.dawdle", "a", 1, &[("service", "large")]);
-    for number in 0..200 {
-        profile.samples(&format!("main spread{number}"), 50).events(&format!("main tied{number}"), [MS; 50], None);
+    for number in 0..5000 {
+        profile.samples(&format!("main spread{number}"), 2).events(&format!("main tied{number}"), [MS; 2], None);
     }
     profile.finish();
     lab.path("large.dawdle")

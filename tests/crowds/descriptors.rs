@@ -80,7 +80,7 @@ fn each_container_keeps_its_jit_names_and_requests() {
             named.insert(sample.pid);
         }
         assert!(named.len() > COUNT * 3 / 4, "{engine}: {} have whole stacks: {}", named.len(), recording.stats);
-        assert_eq!(lab.json("dawdle requests --json")["names"][0]["count"], COUNT, "{engine}");
+        assert_eq!(lab.json("dawdle requests --json")["groups"][0]["count"], COUNT, "{engine}");
     }
 }
 

@@ -122,7 +122,8 @@ fn pyroscope_takes_all_the_time_in_series_that_do_not_grow_with_the_ids() {
     let Some(lab) = lab() else { return };
     assert_eq!(series(&lab, "").iter().map(|(_, sum)| sum).sum::<u64>(), weight_of(&truth(&lab, ""), &[], &[]));
 
-    let mut profile = MadeUp::new(&lab, "profile.dawdle", 1, 10);
+    let info = dawdle_profile::Info { started_unix_ns: made_up::STARTED_UNIX_NS, ..Default::default() };
+    let mut profile = MadeUp::with(info, &lab, "profile.dawdle", 1, 10);
     for id in 1..=300 {
         let text = id.to_string();
         profile.on_thread(id, 1000 + id, "backend").labelled(&[

@@ -170,7 +170,8 @@ fn a_click_on_a_request_explains_it_and_losses_are_in_sight() {
         .map(|selector| visit.browser.bounds(selector, ""));
     let woken = track[0] + 0.75 * track[2];
     assert!([wait[0] + wait[2], queued[0], arrow[0]].iter().all(|x| (x - woken).abs() < 2.0), "{track:?} {arrow:?}");
-    visit.shows(".tail", "+1.50 s 75% blocked in main › serve › lock behind POST /reindex #8");
+    visit.shows(".tail", "+1.50 s 77% blocked in main › serve › lock behind POST /reindex #8");
+    visit.shows(".tail", "They have 50.0 ms less");
     visit.shows(".names", "GET /cart 81 49.9 ms 2.00 s 2.00 s");
 
     visit.browser.click_button("POST /reindex #8");

@@ -7,7 +7,7 @@ void unrolled(long);
 __asm__(".text\n.type unrolled,@function\nunrolled:\n"
         "push %rbx; push %rbp; mov %rsp,%rbx; and $-4096,%rsp; mov $1,%ebp\n"
         "1: .rept 100; imul %rax,%rax; .endr; dec %rdi; jnz 1b\n"
-        ".rept 100; .rept 100; imul %rax,%rax; .endr; test %rax,%rax; jz 2f; 2: .endr\n"
+        ".rept 100\n.rept 100\nimul %rax,%rax\n.endr\ntest %rax,%rax; jz 2f\n2:\n.endr\n"
         "mov %rbx,%rsp; pop %rbp; pop %rbx; ret; .size unrolled,.-unrolled");
 
 FRAME void repeat(void (*work)(long), long rounds) {

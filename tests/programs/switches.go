@@ -2,7 +2,7 @@
 package main
 
 /*
-#cgo CFLAGS: -O2 -fomit-frame-pointer -fno-optimize-sibling-calls
+#cgo CFLAGS: -O1 -D_GNU_SOURCE -fomit-frame-pointer
 #include "common.h"
 void calledBack(void);
 __attribute__((weak)) FRAME void after_callback(void) { spin(200 * MS); }

@@ -46,6 +46,10 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
             "names::",
             "oracle::",
             "runtimes::",
+            "stacks::a_helper_",
+            "stacks::pushes_",
+            "stacks::ten_thousand_",
+            "stacks::text_",
             "activities::go_",
             "probes::a_field_",
             "probes::rust_",
@@ -63,7 +67,10 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
         "they vary what the recorder or `explain` makes of events that the remaining tests get too",
         &[
             "agent::flight::a_request_",
+            "agent::flight::a_hang_",
             "agent::flight::probes_",
+            "agent::packaging::",
+            "crowds::descriptors::",
             "explain::a_full_",
             "explain::a_journal_",
             "explain::a_lock_held_",
@@ -87,7 +94,15 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
     ),
     (
         "a server under load, or dozens of recordings, take minutes under emulation",
-        &["presets::", "servers::", "explain::the_example_pool", "sockets::a_get_", "faults::interrupts::a_signal_"],
+        &[
+            "crowds::ten_thousand_",
+            "crowds::three_thousand_",
+            "presets::",
+            "servers::",
+            "explain::the_example_pool",
+            "sockets::a_get_",
+            "faults::interrupts::a_signal_",
+        ],
     ),
 ];
 

@@ -265,6 +265,7 @@ fn data(map: &AnyMap) -> Option<&aya::maps::MapData> {
         | AnyMap::HashMap(data)
         | AnyMap::LruHashMap(data)
         | AnyMap::PerfEventArray(data)
+        | AnyMap::ArrayOfMaps(data)
         | AnyMap::RingBuf(data)
         | AnyMap::SkStorage(data)
         | AnyMap::Unsupported(data) => Some(data),

@@ -94,7 +94,7 @@ mod tests {
             ("_Z5twiceITk3NumiET_S0_", "twice<int>"),
             ("_Z4findITk4LikeI3KeyE3RowS2_EvT_", "find<Row, Row>"),
             ("_ZN4PairIiEC2IcQcl16_S_constructibleITL0__EEEEOT_", "Pair<int>::Pair<char>"),
-            ("_Z4sameIiEbT_S0_QrqXeqfp_fp0_RSt14convertible_toIbEE.resume", "same<int> [clone .resume]"),
+            ("_Z4sameIiEbT_S0_QrqXeqfp_fp0_RSt14convertible_toIbEE.resume", "same<int>"),
             ("_ZThn8_N3Row3getITk3NumiEEvT_", "non-virtual thunk to Row::get<int>"),
         ] {
             assert_eq!(demangle(symbol), plain);

@@ -226,6 +226,15 @@ impl<'a> Entry<'a> {
         self.at(self.unit.header.root_offset())?.text(dw::DW_AT_producer)
     }
 
+    pub fn language(&self) -> Option<gimli::DwLang> {
+        let root = self.at(self.unit.header.root_offset())?;
+        if let AttributeValue::Language(language) = root.die.attr_value(dw::DW_AT_language)? {
+            Some(language)
+        } else {
+            None
+        }
+    }
+
     fn at(&self, offset: UnitOffset) -> Option<Entry<'a>> {
         self.tree.entry(self.unit, offset)
     }

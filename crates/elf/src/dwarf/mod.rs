@@ -98,13 +98,16 @@ impl DebugInfo {
         let Some(context) = self.contexts.at(address)? else { return Ok(Vec::new()) };
         let (mut frames, mut names) = (self.split_units.complete(context.find_frames(address))?, Vec::new());
         while let Some(frame) = frames.next()? {
-            let is_cpp = frame.function.as_ref().and_then(|name| name.language).is_some_and(|of| CPP.contains(&of));
+            // A split unit's skeleton does not give the language.
+            let language = frame.function.as_ref().and_then(|name| name.language);
+            let is_cpp = language.is_none_or(|language| CPP.contains(&language));
             let symbol = frame.function.and_then(|function| function.name.text_at(0, MAX_NAME_BYTES));
             let lacks_scopes = is_cpp && symbol.as_deref().is_some_and(|symbol| !is_mangled(symbol));
             let qualified = frame.dw_die_offset.filter(|_| lacks_scopes).and_then(|offset| {
                 let unit = self.split_units.complete(context.find_dwarf_and_unit(address))?;
                 // A linkage name that is not mangled comes from an `asm` label.
                 let entry = self.tree.entry(unit, offset).filter(|entry| entry.linkage_name().is_none())?;
+                entry.language().filter(|language| CPP.contains(language)).or(language)?;
                 let outermost = (entry.tag() == dw::DW_TAG_subprogram).then(|| symbol_at(address)).flatten();
                 outermost.or_else(|| self.speller.function(&entry, symbol_at))
             });

@@ -1,5 +1,7 @@
 //! C++ types and template arguments, spelled as the demangler spells them.
 
+use std::collections::HashSet;
+
 use gimli::{AttributeValue, DwTag, constants as dw};
 
 use super::{
@@ -34,6 +36,13 @@ impl<'a> Entry<'a> {
         let wrappers = [dw::DW_TAG_typedef, dw::DW_TAG_const_type, dw::DW_TAG_volatile_type, dw::DW_TAG_restrict_type];
         let types = std::iter::successors(self.follow(dw::DW_AT_type), |outer| outer.follow(dw::DW_AT_type));
         types.take(MAX_DEPTH).find(|inner| !wrappers.contains(&inner.tag()))
+    }
+
+    /// GCC lists those of a generic lambda twice.
+    fn template_parameters(&self) -> Vec<Entry<'a>> {
+        let (mut all, mut names) = (self.children(&TEMPLATE_PARAMETERS), HashSet::new());
+        all.retain(|parameter| parameter.name().is_none_or(|name| names.insert(name)));
+        all
     }
 
     /// Those that the source has, with packs expanded.
@@ -100,7 +109,8 @@ impl Speller {
 
     /// A lambda's, in which each `auto` stands in place of the type that this instance has for it.
     pub(super) fn generic_parameters(&mut self, call: &Entry) -> Option<String> {
-        let deduced = call.children(&[dw::DW_TAG_template_type_parameter]);
+        let mut deduced = call.template_parameters();
+        deduced.retain(|parameter| parameter.tag() == dw::DW_TAG_template_type_parameter);
         let deduced: Vec<String> = deduced.iter().filter_map(|parameter| self.type_of(parameter, "")).collect();
         let (mut spelled, mut used) = (Vec::new(), 0);
         for parameter in call.written_parameters() {
@@ -129,7 +139,7 @@ impl Speller {
     /// `None` unless it lists some, and all can be spelled. An empty pack is an empty argument.
     pub(super) fn template_arguments(&mut self, entry: &Entry) -> Option<Vec<String>> {
         let mut arguments = Vec::new();
-        for parameter in entry.children(&TEMPLATE_PARAMETERS) {
+        for parameter in entry.template_parameters() {
             let is_pack = parameter.tag() == dw::DW_TAG_GNU_template_parameter_pack;
             let members = if is_pack { parameter.children(&TEMPLATE_PARAMETERS) } else { vec![parameter] };
             arguments.extend(members.is_empty().then(String::new));

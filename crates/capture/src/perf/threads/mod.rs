@@ -207,7 +207,11 @@ impl Threads {
             self.running.switch_in(tid, lineage, cpu, time);
         }
         let SampledStacks { level, kernel, user } = stacks;
+        // io_uring's and vhost's workers belong to a process, and never leave the kernel.
+        let is_worker = matches!(user.rest, Rest::NotSampled)
+            && [&b"iou-"[..], b"vhost-"].iter().any(|prefix| self.names.task(pid, tid).thread.starts_with(prefix));
         let thread = self.thread(pid, tid);
+        thread.is_kernel_thread |= is_worker;
         // A tick may fall between the record of a switch and the switch.
         thread.wait.take_if(|wait| wait.is_assumed);
         let rest = match user.rest {
