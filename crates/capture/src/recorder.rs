@@ -62,6 +62,7 @@ pub struct Recorder {
     startup_cost_ns: u64,
     pace: Pace,
     last_round: u64,
+    earliest_round: u64,
     next_flush: u64,
     /// Waits that began up to this time have been looked at.
     listed_until: u64,
@@ -140,6 +141,7 @@ impl Recorder {
             start_ns: info.start_ns,
             startup_cost_ns: own_cpu_ns(),
             last_round: 0,
+            earliest_round: 0,
             next_flush: info.start_ns + FLUSH_INTERVAL_NS / 2,
             listed_until: 0,
             patience_ns: 0,
@@ -181,7 +183,7 @@ impl Recorder {
             self.engine.rings().into_iter().chain(also.iter().copied()).map(readable).collect();
         // Whatever ends the wait, a signal included, the rings are read next.
         _ = poll(&mut fds, timeout.try_into().ok().as_ref());
-        std::thread::sleep(Duration::from_nanos((self.last_round + pace::SHORTEST_ROUND_NS).saturating_sub(now())));
+        std::thread::sleep(Duration::from_nanos(self.earliest_round.saturating_sub(now())));
         self.round();
     }
 
@@ -238,7 +240,9 @@ impl Recorder {
         journals.read();
         self.probes.iter_mut().for_each(|probes| journals.hold(probes.read(!journals.is_empty())));
         self.pace.note(journals.held() as u64, horizon - previous);
+        let mut events = 0;
         self.engine.drain(horizon, &mut |arrival| {
+            events += 1;
             journals.pass_on(arrival.time().min(horizon), |entry| assembler.journal_entry(entry));
             match arrival {
                 Arrival::Event(event) => assembler.event(*event),
@@ -256,6 +260,7 @@ impl Recorder {
         if self.hotplug.is_due(horizon) {
             self.hotplug.look(&mut *self.engine, &mut self.assembler);
         }
+        self.earliest_round = pace::earliest_after(horizon..now(), events);
     }
 
     fn watch_sockets_if_needed(&mut self) {

@@ -1,9 +1,14 @@
 //! How often the rings are read.
 
+use std::ops::Range;
+
 use super::MS;
 
 /// However often the rings wake the recorder.
-pub(super) const SHORTEST_ROUND_NS: u64 = MS / 2;
+const SHORTEST_ROUND_NS: u64 = MS / 2;
+/// A round with more events than this is catching up, and is followed by no pause.
+const FEW_EVENTS: u64 = 64;
+const LONGEST_PAUSE_NS: u64 = 10 * MS;
 const LONGEST_ROUND_NS: u64 = 100 * MS;
 /// A journal cannot wake the recorder, and nor can probes.
 const JOURNAL_ROUND_NS: u64 = 4 * MS;
@@ -19,6 +24,15 @@ pub(super) struct Pace {
     pub has_probes: bool,
     /// In which [`LOAD_OF_A_ROUND`] would come at the recent rate.
     pub filling_ns: u64,
+}
+
+/// When the round after this one may begin.
+///
+/// On a shared CPU, the walk of a thread that resumes can wake the recorder, which preempts the thread and so causes its
+/// next wait and its next walk. Without a pause, the thread would never get back to its program.
+pub(super) fn earliest_after(round: Range<u64>, events: u64) -> u64 {
+    let pause_ns = if events <= FEW_EVENTS { ((round.end - round.start) / 2).min(LONGEST_PAUSE_NS) } else { 0 };
+    (round.start + SHORTEST_ROUND_NS).max(round.end + pause_ns)
 }
 
 impl Pace {
