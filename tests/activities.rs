@@ -39,7 +39,9 @@ fn the_library_in_stripped_and_static_programs_and_in_containers() {
         assert!(in_child.filter(|event| event.rest["activity"].is_null()).count() >= 20);
     }
     let groups = lab.json("dawdle report --by activity --activity 1,7 --json")["groups"].clone();
-    assert_eq!(groups.as_array().unwrap().len(), 2, "{groups}");
+    // A forked child has its parent's activity until it first runs, and so may have a row of its own.
+    let names = groups.as_array().unwrap().iter().map(|group| group["name"].as_str().unwrap());
+    assert_eq!(std::collections::BTreeSet::from_iter(names), ["1", "7"].into(), "{groups}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! User stacks that are walked on the way back from the kernel, and stitched to their events.
 
-use std::{fs, sync::Mutex};
+use std::{collections::HashSet, fs, sync::Mutex};
 
 use crate::harness::{Event, Lab, Recording, calls, kernel_is_at_least, skip};
 
@@ -19,19 +19,29 @@ fn stat(recording: &Recording, pointer: &str) -> usize {
     recording.stats.pointer(pointer).unwrap().as_u64().unwrap() as usize
 }
 
+/// The cookie of each event in `--dump-raw raw` that was deferred. How many were depends on the machine's other work.
+fn cookies(lab: &Lab) -> Vec<String> {
+    let raw = fs::read_to_string(lab.path("raw")).unwrap();
+    raw.lines().filter_map(|line| Some(line.strip_prefix("    deferred ")?.into())).collect()
+}
+
 #[test]
 fn a_long_call_takes_one_walk_and_the_raw_records_show_it() {
     let _turn = TURN.lock();
     let Some(lab) = lab("") else { return };
     let recording = lab.record("--defer always --cpu-only --dump-raw raw --check-walker -- ./calls long");
     let samples = recording.assert_whole(&["main", "descend", "long_calls", "from_noise", "fill"]);
-    assert!(stat(&recording, "/unwinds") < samples.len() * 2 / 3, "{}", recording.stats);
-    assert!(stat(&recording, "/deferred/stitched") >= samples.len() / 2, "{}", recording.stats);
+    let (cookies, all) = (cookies(&lab), recording.events.len());
+    let calls = HashSet::<_>::from_iter(&cookies).len();
+    assert!(calls > 0 && cookies.len() > 2 * calls, "{} events in {calls} calls", cookies.len());
+    assert!(stat(&recording, "/deferred/stitched") >= cookies.len() && cookies.len() <= samples.len() + 10);
+    // One more walk is made at the exec, and one at the exit.
+    assert!(stat(&recording, "/unwinds") <= all - cookies.len() + calls + 2, "{}", recording.stats);
     assert_eq!(recording.stats["walker_check"]["different"], 0, "{}", recording.stats);
     assert!(lab.run("dawdle stats").contains("events a walk"));
 
     let raw = fs::read_to_string(lab.path("raw")).unwrap();
-    let cookie = raw.lines().filter_map(|line| line.strip_prefix("    deferred ")).nth(20).unwrap();
+    let cookie = &cookies[cookies.len() / 2];
     let (before, after) = raw.split_once(&format!(" user_stack {cookie}\n")).unwrap();
     assert!(before.contains(cookie) && before.contains("    kernel ") && after.starts_with("    user 0x"), "{cookie}");
 }
@@ -49,9 +59,8 @@ fn no_call_gets_the_stack_of_another() {
         assert_eq!(noise.iter().filter(is_astray("from_noise")).count(), 0);
         let zeros: Vec<_> = zeros.into_iter().filter(|sample| sample.kernel_stack.concat().contains("zero")).collect();
         assert_eq!(zeros.iter().filter(is_astray("from_zeros")).count(), 0);
-        // The thread that interrupts is in a call when the process exits.
         let orphans = recording.events.iter().filter(|event| event.end == "orphaned");
-        assert!(orphans.count() <= 2, "{}", recording.stats);
+        assert_eq!(orphans.count(), 0, "{}", recording.stats);
     }
 }
 
@@ -59,7 +68,7 @@ fn no_call_gets_the_stack_of_another() {
 fn only_a_deferred_walk_gets_past_pages_that_were_dropped() {
     let _turn = TURN.lock();
     let Some(lab) = lab("") else { return };
-    let done = lab.attempt("dawdle record --defer always -- ./calls dropped");
+    let done = lab.attempt("dawdle record --defer always --cpu-only --dump-raw raw -- ./calls dropped");
     if done.stderr.contains("no sleepable tracepoints") {
         assert!(!kernel_is_at_least(7, 3));
         // The kernel's limit is then what there is to check.
@@ -71,7 +80,8 @@ fn only_a_deferred_walk_gets_past_pages_that_were_dropped() {
     let samples = in_kernel(&deferred, "get_random_bytes_user");
     let whole =
         samples.iter().filter(|sample| sample.end == "root" && calls(&sample.stack, &["upper", "lower", "fill"]));
-    assert!(samples.len() > 100 && whole.count() > samples.len() / 2, "{:?}", samples.last());
+    let (cut, walked_at_once) = (samples.len() - whole.count(), deferred.events.len() - cookies(&lab).len());
+    assert!(samples.len() > 100 && cut <= walked_at_once && cut < samples.len(), "{cut}: {:?}", samples.last());
 
     let at_once = lab.record("--defer never -- ./calls dropped");
     let samples = in_kernel(&at_once, "get_random_bytes_user");
@@ -96,9 +106,14 @@ fn a_call_that_outlasts_the_recording_leaves_marked_orphans() {
 fn waits_are_deferred_too() {
     let _turn = TURN.lock();
     let Some(lab) = Lab::new(&["gcc"]).inspect(|lab| lab.build("waits.c", "")) else { return };
-    let recording = lab.record("--defer always -- ./waits sleeps");
+    let recording = lab.record("--defer always --dump-raw raw -- ./waits sleeps");
     assert_eq!(recording.sleeps(&["main", "sleeps", "doze"]).len(), 10);
-    assert!(stat(&recording, "/deferred/stitched") >= 3, "{}", recording.stats);
+    let raw = fs::read_to_string(lab.path("raw")).unwrap();
+    let is_deferred = |rest: &&str| {
+        rest.lines().skip(1).take_while(|line| line.starts_with(' ')).any(|line| line.contains("deferred"))
+    };
+    let sleeps = raw.split(" wait state=sleep").skip(1).filter(is_deferred).count();
+    assert!(sleeps > 0 && stat(&recording, "/deferred/stitched") >= sleeps, "{sleeps}: {}", recording.stats);
 }
 
 #[test]

@@ -26,12 +26,16 @@ fn fewer_samples_weigh_as_much() {
 fn hooks_that_cost_too_much_run_in_slots_that_stand_for_the_rest() {
     let Some(lab) = lab() else { return };
     let recording = lab.record("--max-overhead 2 -- ./governed switch");
-    // A slot stands for up to two seconds, and the last may do so for time after the end.
     assert!(governed(&recording, "skipped_ns") > 500 * MS, "{}", recording.stats);
-    assert_near("waits", recording.weight_on("worker", "wait"), recording.truth("wall") - recording.truth("cpu"), 0.4);
-    // One long wait, in pieces.
+    // One long wait, in pieces. Only the last slot can be wrong: it may stand for time after the end, or not have come.
     let joins = recording.of("wait", &["main", "await_workers"]);
-    assert_near("the join", weight(joins.iter().copied()), recording.truth("wall") / 2, 0.4);
+    let (joined_ns, lived_ns) = (weight(joins.iter().copied()), recording.truth("wall") / 2);
+    let longest_cycle_ns = joins.iter().map(|wait| wait.weight_ns).max().unwrap();
+    assert!(joined_ns.abs_diff(lived_ns) < longest_cycle_ns + lived_ns / 20, "{joined_ns} of {lived_ns}: {joins:?}");
+    // The workers' waits were in the same slots, so they are off by the same factor.
+    let waited_ns = recording.truth("wall") - recording.truth("cpu");
+    let expected_ns = u128::from(waited_ns) * u128::from(joined_ns) / u128::from(lived_ns);
+    assert_near("waits", recording.weight_on("worker", "wait"), expected_ns as u64, 0.15);
     assert!(joins.len() >= 3 && joins.iter().all(|wait| wait.end == "root" && wait.rest["open"] == false), "{joins:?}");
     assert!(lab.run("dawdle stats").contains("waits were recorded in slots"));
 }

@@ -100,6 +100,20 @@ fn folded_functions_are_listed_and_aliases_are_not() {
 }
 
 #[test]
+fn functions_of_one_name_in_two_files_stay_apart() {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    lab.build("namesakes.c", &format!("-g {}/namesakes_other.c", crate::harness::programs().display()));
+    lab.record("-- ./namesakes");
+    let report = lab.json("dawdle report --by function --json");
+    let runs = report["groups"].as_array().unwrap().iter().filter(|group| group["name"] == "run");
+    let files = Vec::from_iter(runs.map(|group| group["file"].as_str().unwrap().rsplit('/').next().unwrap()));
+    assert_eq!(BTreeSet::from_iter(files), BTreeSet::from(["namesakes.c", "namesakes_other.c"]));
+    let callers = lab.run("dawdle report --callers namesakes_other.c:run");
+    assert!(callers.contains("< other < main"), "{callers}");
+    assert!(lab.attempt("dawdle report --callers run").stderr.contains("namesakes.c:run"));
+}
+
+#[test]
 fn a_write_to_a_socket_is_not_shown_as_one_to_a_file() {
     let Some(lab) = Lab::new(&["rustc"]) else { return };
     lab.run("rustc -O -g $PROGRAMS/folded.rs");

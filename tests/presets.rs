@@ -52,9 +52,9 @@ fn postgres_workers_and_replicas_make_no_requests() {
     let _replica = lab.spawn(&tool("pg_receivewal --no-sync -D $PWD"));
     eventually("it streams", || ask("SELECT state FROM pg_stat_replication").trim() == "streaming");
     assert!(ask("EXPLAIN ANALYZE SELECT sum(abalance) FROM pgbench_accounts").contains("Workers Launched: 2"));
-    ask("DELETE FROM pgbench_accounts WHERE aid < 30000");
     let vacuums = "SELECT sum(autovacuum_count) FROM pg_stat_user_tables";
     let before = ask(vacuums);
+    ask("DELETE FROM pgbench_accounts WHERE aid < 30000");
     eventually("autovacuum has run", || ask(vacuums) != before);
     recorder.interrupt();
 

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use crate::{
-    harness::{Lab, MS, Recording, assert_near, weight},
+    harness::{Event, Lab, MS, Recording, assert_near, weight},
     unprivileged::as_nobody,
 };
 
@@ -97,8 +97,12 @@ fn a_starved_thread_waits_for_a_cpu_on_both_engines() {
         let recording = Recording { stdout: lab.run(&line), ..lab.read() };
         let (waits, mut queued_ns) = (recording.of("wait", &[]), 0);
         // Its last sleep is not in the program's own figure.
-        for wait in waits.iter().filter(|wait| wait.thread == "starved" && wait.weight_ns < 300 * MS) {
-            queued_ns += wait.weight_ns * wait.rest["queued_ns"].as_u64().unwrap_or(0) / wait.number("duration_ns");
+        let mut waits = Vec::from_iter(waits.iter().filter(|wait| wait.thread == "starved"));
+        let queued = |wait: &Event| wait.rest["queued_ns"].as_u64().unwrap_or(0);
+        let last_sleep = waits.iter().rposition(|wait| wait.number("duration_ns") - queued(wait) > 250 * MS);
+        waits.truncate(last_sleep.unwrap());
+        for wait in waits {
+            queued_ns += wait.weight_ns * queued(wait) / wait.number("duration_ns");
         }
         assert!(recording.truth("queued") > 500 * MS);
         assert_near(&line, queued_ns, recording.truth("queued"), 0.15);

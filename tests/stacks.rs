@@ -60,7 +60,10 @@ fn handwritten(mode: &str, chain: &[&str]) {
     for flags in ["", "-Wa,--gsframe"] {
         lab.build("handwritten.c", flags);
         let recording = lab.record(&format!("--check-walker -- ./handwritten {mode}"));
-        let samples = recording.assert_whole(chain);
+        // A few instructions of a function that calls itself lie outside the inner call.
+        let mut distinct = chain.to_vec();
+        distinct.dedup();
+        let samples = recording.assert_whole(&distinct);
         let exact = samples.iter().filter(|sample| {
             sample.inferred && sample.stack.ends_with(&Vec::from_iter(chain.iter().map(|name| name.to_string())))
         });

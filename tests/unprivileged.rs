@@ -18,8 +18,9 @@ pub fn as_nobody(line: &str) -> String {
     format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups {line}")
 }
 
+/// A user's recorder cannot raise its own priority, so it is started with one: other work must not keep it from its CPU.
 fn record(lab: &Lab, arguments: &str) -> Recording {
-    let stdout = lab.run(&as_nobody(&format!("./dawdle record {arguments}")));
+    let stdout = lab.run(&format!("nice -n -20 {}", as_nobody(&format!("./dawdle record {arguments}"))));
     let recording = Recording { stdout, ..lab.read() };
     assert_eq!(recording.stats["engine"], "perf");
     recording
@@ -50,8 +51,8 @@ fn time_in_the_kernel_keeps_its_weight() {
     let unseen: Vec<_> =
         samples.iter().copied().filter(|sample| sample.kernel_stack == ["[kernel, not sampled]"]).collect();
     assert!(unseen.iter().all(|sample| sample.end == "not_sampled" && sample.rest["level"] == "kernel"));
-    assert_near("the kernel", weight(unseen), recording.truth("cpu") - 400 * MS, 0.3);
-    assert_near("all", weight(samples), recording.truth("cpu"), 0.15);
+    assert_near("the kernel", weight(unseen), recording.truth("cpu") - 400 * MS, 0.15);
+    assert_near("all", weight(samples), recording.truth("cpu"), 0.1);
     assert!(
         ["", "--by function"]
             .iter()
@@ -67,13 +68,12 @@ fn sleeps_have_their_stacks_with_and_without_frame_pointers() {
         let Some(lab) = lab("waits.c", flags) else { return };
         let recording = record(&lab, &format!("--unwind {unwind} -- ./waits sleeps"));
         let sleeps = recording.sleeps(&["main", "sleeps", "doze"]);
-        // A recorder that is kept from its CPU may miss one, which then has its length and no stack.
-        assert!(sleeps.len() >= 7, "{flags} {unwind}: {:?}", recording.of("wait", &[]));
+        assert_eq!(sleeps.len(), 10, "{flags} {unwind}: {:?}", recording.of("wait", &[]));
         assert!(
             sleeps.iter().all(|sleep| sleep.weight_ns >= 40 * MS + sleep.rest["queued_ns"].as_u64().unwrap_or(0) / 2)
         );
         assert!(unwind == "fp" || sleeps.iter().all(|sleep| sleep.end == "root"));
-        assert_near("waits", weight(recording.of("wait", &[])), recording.truth("to") - recording.truth("from"), 0.25);
+        assert_near("waits", weight(recording.of("wait", &[])), recording.truth("to") - recording.truth("from"), 0.1);
     }
 }
 
@@ -130,7 +130,7 @@ fn the_journal_of_a_running_process_is_found() {
 fn a_parent_that_does_little_between_children_is_sampled() {
     let Some(lab) = lab("calls.c", "") else { return };
     let recording = record(&lab, "-- ./calls forks");
-    assert_near("the parent", weight(recording.of("cpu", &["between_children"])), recording.truth("own"), 0.5);
+    assert_near("the parent", weight(recording.of("cpu", &["between_children"])), recording.truth("own"), 0.25);
 }
 
 #[test]

@@ -2,20 +2,21 @@
 //!
 //! Each part of an input is a step: a byte that has what to do in its low two bits and a ring above them, and words.
 
-#[path = "../../crates/capture/src/journal/reader.rs"]
+#[path = "../../crates/requests/src/journal/reader.rs"]
 mod reader;
-#[path = "../../crates/capture/src/journal/shared.rs"]
+#[path = "../../crates/requests/src/journal/shared.rs"]
 mod shared;
 
 use std::{fs, os::unix::fs::FileExt, sync::LazyLock};
 
 use dawdle::journal::{BYTES, CONTROLS_OFFSET, Control, Header, NAME, RING_WORDS, RINGS_OFFSET};
 use dawdle_assemble::{Assembler, Options, Watch};
-use dawdle_profile::{Counters, Info};
+use dawdle_events::Input;
+use dawdle_profile::{Counters, FileSink, Info};
 use reader::{Losses, Reader};
 use rustix::fs::{SealFlags, fcntl_add_seals};
 
-use super::{SEPARATOR, memory_file, number, parts, profile};
+use super::{SEPARATOR, contents, memory_file, number, parts, profile};
 
 const WRITE_HEADER: u8 = 0;
 const WRITE_CONTROL: u8 = 1;
@@ -42,9 +43,13 @@ pub fn record(input: &[u8]) -> (Vec<u8>, Losses) {
         kernel_symbols: Default::default(),
         has_mirror: false,
         raw_dump: None,
+        continuous: None,
+        recorded: None,
     };
-    let mut assembler = Assembler::new(Vec::new(), &Info { start_ns: START_NS, ..Info::default() }, options).unwrap();
-    assembler.add_target(pid, pid);
+    let made = memory_file(&[]);
+    let sink = FileSink::new(made.try_clone().unwrap()).unwrap();
+    let mut assembler = Assembler::new(sink, &Info { start_ns: START_NS, ..Info::default() }, options).unwrap();
+    assembler.processes().add_target(pid, pid);
 
     let (mut reader, mut entries, mut losses) = (None, Vec::new(), Losses::default());
     for (&step, words) in parts(input).filter_map(<[u8]>::split_first) {
@@ -67,9 +72,10 @@ pub fn record(input: &[u8]) -> (Vec<u8>, Losses) {
     }
     losses.corrupt += u64::from(reader.is_none_or(|reader| reader.pid != pid));
     entries.sort_by_key(|entry| entry.time);
-    entries.into_iter().for_each(|entry| assembler.journal_entry(entry));
+    entries.into_iter().for_each(|entry| assembler.input(Input::Request(entry)));
     assembler.end_at(dawdle_perf::now());
-    (assembler.finish(Counters::default, &mut || true).unwrap().1, losses)
+    assembler.finish(Counters::default, &mut || true).unwrap();
+    (contents(&made), losses)
 }
 
 fn read(file: &fs::File, offset: usize, len: usize) -> Vec<u8> {

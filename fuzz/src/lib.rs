@@ -64,6 +64,10 @@ fn memory_file(bytes: &[u8]) -> fs::File {
     file
 }
 
+fn contents(file: &fs::File) -> Vec<u8> {
+    fs::read(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file))).unwrap()
+}
+
 fn parts(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = Some(input);
     std::iter::from_fn(move || {

@@ -5,10 +5,10 @@ use std::{
     io::{Read, Seek, SeekFrom},
 };
 
-use dawdle_assemble::{ImportOptions, PerfData};
 use dawdle_elf::DebugSearch;
+use dawdle_perf_import::{ImportOptions, PerfData};
 
-use super::{fixture, memory_file, number, profile};
+use super::{contents, fixture, memory_file, number, profile};
 
 const STREAM_HEADER_BYTES: usize = 16;
 const COMPRESSED2: usize = 83;
@@ -31,9 +31,12 @@ pub fn import(input: &[u8]) -> Option<Vec<u8>> {
         kallsyms: Some(fixture("kallsyms")),
         raw_dump: None,
     };
-    let mut made = Vec::new();
-    PerfData::open(head, file, &fixture("rings.data")).ok()?.import(&mut made, options, &mut |_| {}).ok()?;
-    Some(made)
+    let made = memory_file(&[]);
+    PerfData::open(head, file, &fixture("rings.data"))
+        .ok()?
+        .import(made.try_clone().unwrap(), options, &mut |_| {})
+        .ok()?;
+    Some(contents(&made))
 }
 
 pub fn samples() -> Vec<Vec<u8>> {

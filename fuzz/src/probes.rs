@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dawdle_elf::{DebugSearch, Origin, Root};
-use dawdle_probes::{File, Mistake, PRESETS, Planner, Role, Rules};
+use dawdle_requests::probes::{File, Mistake, PRESETS, Planner, Role, Rules};
 
 use super::{demo, fixture};
 

@@ -5,8 +5,10 @@
 
 use std::{fs, io::sink};
 
-use dawdle_analysis::{self as analysis, By, Choice, Direction, Filter, Function, Side, View};
-use dawdle_export::{self as export, Extra};
+use dawdle_analysis as analysis;
+use dawdle_analysis::{By, Choice, Direction, Filter, Function, Side, View};
+use dawdle_export as export;
+use dawdle_export::Extra;
 use dawdle_profile::{Damage, Profile};
 
 use super::{SEPARATOR, in_repository, journal, number, parts, perf_data};
@@ -54,12 +56,12 @@ pub fn run(input: &[u8]) -> bool {
         4 => export::perfetto(&view, out),
         5 => export::speedscope(&view, &extras, out),
         6 => export::otlp(&view, &extras, out),
-        7 => export::html(&mut view, &filter, out),
+        7 => dawdle_web::html(&mut view, &filter, out),
         _ => {
             let [before, after] = [GOLDEN, &file].map(|file| Side::of(Profile::parse(file).unwrap(), &filter));
             let diffs =
                 [(&before, &after), (&after, &before), (&after, &after)].map(|(a, b)| analysis::diff(a, b, None));
-            diffs.iter().flatten().try_for_each(|diff| export::html_diff(diff, &filter, out))
+            diffs.iter().flatten().try_for_each(|diff| dawdle_web::html_diff(diff, &filter, out))
         }
     }
     .unwrap();

@@ -3,8 +3,8 @@
 //! The parts of an input are `.sframe`, a stack that begins with a program counter, `.eh_frame` and the code.
 
 use dawdle_unwind::{
-    Code, Cursor, Found, MAX_FRAMES, Memory, Method, Place, REGION_BITS, Rules, Section, Sections, Source, Table,
-    arch::Registers, sframe, walk,
+    Code, CodeAddress, Cursor, Found, MAX_FRAMES, Memory, Method, REGION_BITS, RuleSource, Rules, Section, Sections,
+    UnwindTable, arch::Registers, sframe, walk,
 };
 
 use super::{SEPARATOR, demo, parts};
@@ -23,14 +23,14 @@ impl Memory for Stack<'_> {
     }
 }
 
-struct Module(Table, Rules);
+struct Module(UnwindTable, Rules);
 
 impl Code for Module {
-    fn rule(&mut self, place: Place) -> Option<Found> {
+    fn rule(&mut self, place: CodeAddress) -> Option<Found> {
         (place.address() >> REGION_BITS < 2).then(|| self.0.find(place, &mut self.1))
     }
 
-    fn rule_by_prologue(&mut self, place: Place) -> Option<dawdle_unwind::Entry> {
+    fn rule_by_prologue(&mut self, place: CodeAddress) -> Option<dawdle_unwind::Entry> {
         self.0.by_prologue(place)
     }
 }
@@ -48,14 +48,15 @@ pub fn run(input: &[u8]) -> bool {
     });
     let is_listed = list(sections.sframe.as_ref().unwrap()).is_ok();
 
-    let mut module = Module(Table::new(sections, Method::Auto), Rules::default());
+    let mut module = Module(UnwindTable::new(sections, Method::Auto), Rules::default());
     let rows = module.0.region(0, &mut module.1);
     assert!(rows[0].offset == 0 && rows.is_sorted_by(|a, b| a.offset < b.offset));
     let stack = Stack(stack);
-    let place = Place { pc: stack.word(STACK).unwrap_or(0), interrupted: true };
+    let place = CodeAddress { pc: stack.word(STACK).unwrap_or(0), interrupted: true };
     // With all registers, and with the stack pointer alone, as the perf engine has for a blocked thread.
     for known in [u16::MAX, 1 << dawdle_unwind::arch::SP.0] {
-        let cursor = Cursor { place, registers: Registers::new([STACK + 8; 16], known), found_by: Source::Registers };
+        let cursor =
+            Cursor { place, registers: Registers::new([STACK + 8; 16], known), found_by: RuleSource::Registers };
         assert!(walk(Vec::new(), cursor, &mut module, &stack).frames.len() <= MAX_FRAMES);
     }
     is_listed

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use dawdle_ship::{Destination, Otlp};
+use dawdle_backends::{Destination, Otlp};
 
 use super::{
     SECRET, Sender,

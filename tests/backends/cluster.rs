@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicU8, Ordering::Relaxed},
 };
 
-use dawdle_ship::{ClickHouse, Destination};
+use dawdle_backends::{ClickHouse, Destination};
 
 use super::SECRET;
 use crate::harness::{Lab, Running, eventually, skip};

@@ -16,8 +16,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use dawdle_backends::{Destination, Health, Shipper};
 use dawdle_profile::Info;
-use dawdle_ship::{Destination, Health, Shipper};
 
 use crate::{
     harness::{Lab, MS, eventually},
@@ -70,7 +70,7 @@ impl Drop for Sender {
         if std::thread::panicking() {
             eprintln!("{}", self.log.lock().unwrap());
         } else {
-            eventually("the couriers are gone", || Arc::strong_count(&self.log) == 1);
+            eventually("the senders are gone", || Arc::strong_count(&self.log) == 1);
         }
     }
 }

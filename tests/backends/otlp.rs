@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
-use dawdle_ship::{Destination, Otlp};
+use dawdle_backends::{Destination, Otlp};
 use serde::Deserialize;
 
 use super::{SECRET, Sender, begin, cluster, shop};

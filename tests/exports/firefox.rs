@@ -1,6 +1,6 @@
 //! The Firefox Profiler's own command line, which loads a profile with the code that the page does.
 
-use dawdle_export::text::printable;
+use dawdle_text::printable;
 use serde_json::Value;
 
 use super::{Piece, consumers, lab, list, made_up, text};

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use dawdle_profile::*;
+use dawdle_profile::{Language, *};
 
 use crate::{
     harness::{Lab, MS},
@@ -16,7 +16,7 @@ pub const BLOCKED_NS: u64 = 20 * MS;
 pub const TRACE: [u8; 16] = [0xab; 16];
 
 struct Maker {
-    writer: Writer<File>,
+    writer: FileWriter<File>,
     program: ModuleId,
     address: u64,
 }
@@ -51,9 +51,14 @@ impl Maker {
         frames.iter().fold(StackId::EMPTY, |callers, functions| {
             self.address += 0x10;
             let (frame, file) = (self.writer.frame(module, self.address, None), self.writer.string("shop.rs"));
-            let names = functions.iter().map(|name| Name { function: self.writer.string(name), file, line: 42 });
+            let names = functions.iter().map(|name| Name {
+                function: self.writer.string(name),
+                file,
+                line: 42,
+                ..Name::default()
+            });
             let names = Vec::from_iter(names);
-            self.writer.names(frame, &names);
+            self.writer.names(frame, Language::Native, &names);
             self.writer.stack(callers, frame)
         })
     }

@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use dawdle_export::text::printable;
+use dawdle_text::printable;
 use serde_json::Value;
 
 use crate::harness::{DAWDLE, Lab, calls, skip};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dawdle_export::text::printable;
+use dawdle_text::printable;
 use serde_json::{Value, json};
 
 use super::{Piece, consumers, decode, lab, list, made_up, number, text, truth, weight_of};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dawdle_export::text::printable;
+use dawdle_text::printable;
 use serde_json::Value;
 
 use super::{Piece, decode, lab, list, made_up, made_up::at, number, text};

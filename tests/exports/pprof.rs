@@ -1,6 +1,6 @@
 //! `go tool pprof`.
 
-use dawdle_export::text::printable;
+use dawdle_text::printable;
 
 use super::{Piece, lab, made_up, weight_of};
 use crate::harness::{Lab, MS};

@@ -54,7 +54,11 @@ fn a_stopped_or_starved_recorder_holds_nobody_up_and_accounts_for_every_sample()
 
             let stats = lab.json("dawdle stats --json");
             let lost = stats["lost"]["ring_full"].as_u64().unwrap();
-            let known_ns = (stats["samples"].as_u64().unwrap() + lost) * PERIOD_NS;
+            // A sample of the bpf engine may stand for several ticks, and what it loses is shown as not sampled.
+            let known_ns = match engine {
+                "bpf" => crate::harness::weight(lab.read().of("cpu", &[])),
+                _ => (stats["samples"].as_u64().unwrap() + lost) * PERIOD_NS,
+            };
             assert!(status == Some(0) && known_ns > used_ns * 2 / 3, "{engine}, {hold}: {used_ns} ns, {stats} {said}");
             // An idle thread still gets a little time, which may be enough.
             if lost > 0 || hold.contains("STOP") {

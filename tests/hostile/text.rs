@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use dawdle_profile::*;
+use dawdle_profile::{Language, *};
 
 use crate::{
     harness::{Lab, MS},
@@ -38,7 +38,11 @@ fn write_profile(file: File, scale: u64) {
     let labels = writer.string(&format!("{}\0{}\0", text("key"), text("value")));
     let frames = ["outer", "", "inner", "innermost"].iter().zip(1..).fold(StackId::EMPTY, |callers, (what, line)| {
         let (frame, function) = (writer.frame(module, line.into(), None), writer.string(&text(what)));
-        writer.names(frame, &[Name { function, file, line }][..usize::from(!what.is_empty())]);
+        writer.names(
+            frame,
+            Language::Native,
+            &[Name { function, file, line, ..Name::default() }][..usize::from(!what.is_empty())],
+        );
         writer.stack(callers, frame)
     });
     let [thread, other] = [1, 2].map(|tid| writer.thread(Thread { pid: 1, tid, process, name }));

@@ -3,6 +3,7 @@
 
 mod hotplug;
 mod settings;
+mod verifier;
 
 use serde_json::Value;
 

@@ -4,20 +4,19 @@ pub mod parts;
 
 use std::{collections::HashMap, fs::File};
 
-use dawdle_assemble::Random;
-use dawdle_profile::*;
+use dawdle_profile::{Language, *};
 
 use crate::harness::{Lab, MS};
 
 pub const SECOND: u64 = 1000 * MS;
 
 pub struct MadeUp {
-    writer: Writer<File>,
+    writer: FileWriter<File>,
     module: ModuleId,
     frames: HashMap<String, FrameId>,
     length_ns: u64,
     latencies: HashMap<StringId, Latencies>,
-    random: Random,
+    random: fastrand::Rng,
     /// Of the events that are added next.
     pub thread: Thread,
     pub activity: Activity,
@@ -38,7 +37,8 @@ impl MadeUp {
         let (module, name) = (writer.module(ModuleKind::Elf, "/bin/app", &[build]), writer.string("app"));
         let (thread, activity) = (Thread { pid: 10, tid: 10, process: name, name }, Activity::None);
         let (frames, latencies, labels) = Default::default();
-        let random = Random::new(file.bytes().fold(1, |seed: u64, byte| seed.rotate_left(7) ^ u64::from(byte)));
+        let random =
+            fastrand::Rng::with_seed(file.bytes().fold(1, |seed: u64, byte| seed.rotate_left(7) ^ u64::from(byte)));
         MadeUp { writer, module, frames, length_ns: seconds * SECOND, latencies, random, thread, activity, labels }
     }
 
@@ -56,7 +56,7 @@ impl MadeUp {
 
     /// From 0 to 1.
     pub fn random(&mut self) -> f64 {
-        (self.random.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+        self.random.f64()
     }
 
     /// `main@3 f@10+g@20 0x1000`: root first, with lines after `@`, inlined functions after `+`, and unnamed addresses.
@@ -74,11 +74,12 @@ impl MadeUp {
                         function: writer.string(function),
                         file: writer.string("src/app.c"),
                         line: line.parse().unwrap(),
+                        ..Name::default()
                     }
                 };
                 let names: Vec<Name> = text.split('+').map(name).collect();
                 let frame = writer.frame(self.module, 0x10_0000 + made, None);
-                writer.names(frame, &names);
+                writer.names(frame, Language::Native, &names);
                 frame
             });
             writer.stack(callers, frame)

@@ -33,6 +33,10 @@ pub fn wait(state: State, duration_ns: u64) -> Wait {
 /// It is done in this one stint.
 pub fn request(pid: u32, activity: u64, name: StringId, stint: Stint) -> Request {
     Request {
+        id: RequestId(stint.from_ns ^ activity.rotate_right(20) ^ u64::from(pid) << 32),
+        parent: None,
+        source: RequestSource::Library,
+        calls: Vec::new(),
         pid,
         activity,
         name,
@@ -48,7 +52,7 @@ pub fn request(pid: u32, activity: u64, name: StringId, stint: Stint) -> Request
     }
 }
 
-pub fn finish(mut writer: Writer<File>, end_ns: u64, counts: impl IntoIterator<Item = (String, u64)>) {
+pub fn finish(mut writer: FileWriter<File>, end_ns: u64, counts: impl IntoIterator<Item = (String, u64)>) {
     let mut counters = Counters::default();
     for (name, count) in counts {
         counters.set(name, count);

@@ -2,8 +2,7 @@
 
 use std::{collections::HashMap, fs::File, path::Path};
 
-use dawdle_assemble::Random;
-use dawdle_profile::*;
+use dawdle_profile::{Language, *};
 
 use crate::{harness::MS, made_up::parts};
 
@@ -12,7 +11,7 @@ const PID: u32 = 10;
 
 /// Times are milliseconds from the start, and stacks are names between spaces.
 pub struct Script {
-    pub writer: Writer<File>,
+    pub writer: FileWriter<File>,
     /// It is added to every name.
     suffix: String,
     frames: HashMap<String, FrameId>,
@@ -43,7 +42,11 @@ impl Script {
             let frame = self.frames.get(name).copied().unwrap_or_else(|| {
                 let frame = self.writer.frame(self.modules[usize::from(is_kernel)], self.frames.len() as u64, None);
                 let function = self.string(name);
-                self.writer.names(frame, &[Name { function, file: StringId::default(), line: 0 }]);
+                self.writer.names(
+                    frame,
+                    Language::Native,
+                    &[Name { function, file: StringId::default(), line: 0, ..Name::default() }],
+                );
                 *self.frames.entry(name.into()).or_insert(frame)
             });
             self.writer.stack(callers, frame)
@@ -139,8 +142,8 @@ pub fn shop(path: &Path, suffix: &str) {
 
 /// 64 threads that run for `ms`, in 40,000 stacks. A tenth of it is in `tenth`, at every tenth sample.
 pub fn busy(path: &Path, ms: u64) {
-    let (mut script, mut random) = (Script::new(path, "", true), Random::new(1));
-    let mut below = |limit: u64| (random.next_u64() >> 33) % limit;
+    let (mut script, mut random) = (Script::new(path, "", true), fastrand::Rng::with_seed(1));
+    let mut below = |limit: u64| random.u64(..limit);
     let mut names =
         || (0..24).fold("main".to_owned(), |names, depth| format!("{names} f{}", below(2 + depth * depth * 5)));
     let stacks = Vec::from_iter((0..40_000).map(|_| script.stack(&names())));

@@ -78,11 +78,8 @@ fn reading_goes_on_after_a_hole() {
 
 #[test]
 fn no_corruption_brings_a_panic_or_a_hang() {
-    let (lab, mut state) = (lab(), 0x9e37_79b9_7f4a_7c15u64);
-    let mut random = |below: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) as usize % below
-    };
+    let (lab, mut draws) = (lab(), fastrand::Rng::with_seed(1));
+    let mut random = |below: usize| draws.usize(..below);
     let rounds = std::env::var("CORRUPTIONS").map_or(25, |rounds| rounds.parse().unwrap());
     let files = ["copies.data", "piped.data", "switches.data"].map(|name| fixture(&lab, name));
     for file in files.into_iter().chain([plain_file()]) {

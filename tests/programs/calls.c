@@ -34,18 +34,21 @@ static void *alternate(void *unused) {
 }
 
 // Its wake-ups preempt the others anywhere, in the hook on the end of a call too.
+static _Atomic int is_over;
 static void *interrupt(void *unused) {
-    for (;;)
+    while (!is_over)
         nap(50 * US);
+    return NULL;
 }
 
 FRAME void crowd(void) {
-    stay_on_this_cpu(), signal(SIGUSR1, ignore), start(interrupt, 0);
-    pthread_t threads[6];
+    stay_on_this_cpu(), signal(SIGUSR1, ignore);
+    pthread_t interrupter = start(interrupt, 0), threads[6];
     for (int i = 0; i < 6; i++)
         threads[i] = start(alternate, 0);
     for (int i = 0; i < 6; i++)
         pthread_join(threads[i], NULL);
+    is_over = 1, pthread_join(interrupter, NULL);
 }
 
 // Keeps dropping the pages that have its callers' return addresses. The file still has them.

@@ -43,7 +43,11 @@ CALL static inline void serve(const char *, unsigned long) {
     [](int, const std::string &) CALL { leaf(); }(1, "");
     []() CALL { []() CALL { leaf(); }(); }();
     [](const auto &) CALL { leaf(); }(1.5);
+#ifdef __clang__
+    []() CALL mutable { leaf(); }();
+#else
     []() mutable CALL { leaf(); }();
+#endif
     struct Local {
         CALL void run() { leaf(); }
     };

@@ -4,21 +4,20 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, ensure};
 
-const OBJECT: &str = "dawdle.bpf.o";
+const OBJECT: &str = "crates/capture/src/bpf/dawdle.bpf.o";
 /// `-g` is for BTF. The folder stays out of the object, so that it is the same wherever it is built.
-const FLAGS: &str =
-    "-target bpfel -mcpu=v3 -O2 -g -fdebug-compilation-dir=. -fno-ident -Wall -Wextra -Wno-unused-parameter -Werror";
+const FLAGS: &str = "-target bpfel -mcpu=v3 -O2 -g -I. -fdebug-compilation-dir=. -fno-ident -Wall -Wextra -Wno-unused-parameter -Werror";
 
 pub fn build(root: &Path, check: bool) -> anyhow::Result<()> {
-    let (folder, scratch) = (root.join("crates/capture/bpf"), tempfile::tempdir()?);
-    let built = scratch.path().join(OBJECT);
+    let (folder, scratch) = (root.join("bpf"), tempfile::tempdir()?);
+    let built = scratch.path().join("built.o");
     run(Command::new("clang-19")
         .args(FLAGS.split(' '))
         .args(["-c", "dawdle.bpf.c", "-o"])
         .arg(&built)
         .current_dir(&folder))?;
     run(Command::new("llvm-strip-19").arg("--strip-debug").arg(&built))?;
-    let (fresh, checked_in) = (fs::read(built)?, folder.join(OBJECT));
+    let (fresh, checked_in) = (fs::read(built)?, root.join(OBJECT));
     if fs::read(&checked_in).is_ok_and(|old| old == fresh) {
         return Ok(());
     }

@@ -43,7 +43,7 @@ enum Task {
     /// Measure the agent's CPU and memory over 15 minutes on a busy cgroup (needs root and Redis)
     Soak(soak::Options),
     /// Run the end-to-end tests on Debian's older kernels (needs apt and qemu-system-x86)
-    Vm(vm::Options),
+    Vm(vm::plan::Options),
     /// Build the static binary and the Debian package (needs musl-tools and dpkg-dev)
     Dist(dist::Options),
     /// Measure how a recording's cost grows with threads, processes, switches, stacks and time (needs root)

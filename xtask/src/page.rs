@@ -1,14 +1,14 @@
 //! How long pages take to open, and to answer: the table in `docs/page.md`.
 
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../../tests/page/browser.rs"]
-mod browser;
-
 use std::{path::PathBuf, time::Instant};
 
 use anyhow::{Context, ensure};
 use browser::Browser;
 use serde_json::json;
+
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/page/browser.rs"]
+mod browser;
 
 const RUNS: usize = 5;
 const DRAG_STEPS: u32 = 20;

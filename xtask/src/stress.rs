@@ -14,8 +14,8 @@ use dawdle_profile::Profile;
 use serde_json::Value;
 
 use crate::{
-    bench::{binary, chosen, usage},
-    tools::{find, is_root, output},
+    bench::usage,
+    tools::{binary, chosen, find, is_root, output},
 };
 
 const COLUMNS: &str = "| load | kernel's CPU | recorder's CPU | recorder's peak memory | file | whole stacks | lost | report |\n\

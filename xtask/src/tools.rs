@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use clap::ValueEnum;
 
 /// What to install. It is shown in the table, and is not a failure.
 #[derive(Debug)]
@@ -95,4 +96,15 @@ pub fn measure(command: &Command) -> anyhow::Result<Cost> {
 pub fn median(values: &mut [f64]) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+pub fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
+    if given.is_empty() { T::value_variants() } else { given }
+}
+
+/// The binary that is given, or else the release build.
+pub fn binary(root: &Path, given: Option<&Path>) -> anyhow::Result<PathBuf> {
+    let binary = std::path::absolute(given.unwrap_or(&root.join("target/release/dawdle")))?;
+    ensure!(binary.is_file(), "there is no {}. Run `cargo build --release`, or pass --dawdle", binary.display());
+    Ok(binary)
 }

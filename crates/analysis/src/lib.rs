@@ -1,32 +1,44 @@
-//! Profile in, plain data out. Nothing here prints, or knows how events are captured.
+//! Profile in, plain data out.
+//!
+//! A [`View`] is a profile after a [`Filter`], with its functions told apart and its idle waits known. `sums` makes rows of
+//! it, `requests` latencies, `explain` the story of one request, and `diff` compares two views.
+//!
+//! It must not print, or know how events are captured or which backend a profile came from.
 //!
 //! This crate is a part of the `dawdle` command, and promises no stable API.
 #![forbid(unsafe_code)]
 
-mod calls;
 mod diff;
 mod explain;
 mod filter;
-mod focus;
-mod grouping;
-mod idle;
-mod lifetimes;
-mod lines;
-mod overview;
-mod pile;
 mod requests;
+mod stacks;
 mod stats;
-mod top;
+mod sums;
 mod view;
 
-pub use calls::{Call, Direction, Function, NoFunction};
 pub use diff::{
-    Change, Diff, DiffStack, FunctionChange, Per, Recording, Regression, RequestChange, Side, Tallies, Verdict, diff,
+    Diff, Per, Recording, Regression, diff,
+    noise::{Change, Tallies, Verdict},
+    rows::{FunctionChange, RequestChange},
+    side::Side,
+    stack::DiffStack,
 };
-pub use explain::{Choice, Explanation, Part, PartKind, Reason, Site, Tail, explain, explainer, tail, tail_in_brief};
-pub use filter::{EventKind, Filter, IdleWaits, Miss};
-pub use grouping::{By, Group, group};
-pub use overview::{Cause, Overview, Row, overview};
-pub use requests::{RequestFacts, RequestGroup, RequestSummary, requests};
+pub use explain::{
+    Choice, explain, explainer,
+    explanation::{Explanation, Part, PartKind, Reason, Site},
+    tail::{Tail, tail, tail_in_brief},
+};
+pub use filter::{
+    choice::{EventKind, Filter, IdleWaits},
+    misses::Miss,
+};
+pub use requests::summary::{RequestFacts, RequestGroup, RequestSummary, requests};
 pub use stats::{Probes, Stats, Unnamed, stats};
+pub use sums::{
+    calls::{Call, Direction, Function, NoFunction},
+    group::Group,
+    grouping::{By, group},
+    overview::{Cause, Overview, Row, overview},
+};
 pub use view::{Doing, Times, View, thread_family};

@@ -1,21 +1,23 @@
 //! A profile with its filters applied, and how each event's time is classed.
 
-use std::{hash::Hash, ops::Range, sync::OnceLock};
+use std::{
+    hash::Hash,
+    ops::{Deref, DerefMut, Range},
+    sync::OnceLock,
+};
 
-use dawdle_profile::{Activity, Event, FunctionId, Functions, Profile, Requests, StackId, WakerKind};
+use dawdle_profile::{Activity, Event, Profile, Requests};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::{
-    Filter,
-    focus::Facts,
-    idle::Idle,
-    lifetimes::{Lifetime, Lifetimes},
+    filter::choice::Filter,
+    requests::lifetimes::{Lifetime, Lifetimes},
+    stacks::{idle::Idle, named::NamedProfile},
 };
 
 pub struct View {
-    pub profile: Profile,
-    pub functions: Functions,
+    named: NamedProfile,
     /// What the events have passed.
     pub filter: Filter,
     /// All that were kept, if the filter has left some out of the profile.
@@ -24,8 +26,6 @@ pub struct View {
     lifetimes: OnceLock<Lifetimes>,
     /// From all events, so that a filter does not change which waits are idle.
     idle: OnceLock<Idle>,
-    facts: OnceLock<Facts>,
-    has_wakers: OnceLock<bool>,
 }
 
 /// What a thread was doing.
@@ -73,51 +73,35 @@ impl Times {
     }
 }
 
+impl Deref for View {
+    type Target = NamedProfile;
+
+    #[inline(always)]
+    fn deref(&self) -> &NamedProfile {
+        &self.named
+    }
+}
+
+impl DerefMut for View {
+    fn deref_mut(&mut self) -> &mut NamedProfile {
+        &mut self.named
+    }
+}
+
 impl View {
-    pub fn new(profile: Profile, filter: &Filter) -> View {
-        let mut view = View::with_all_events(profile, filter);
-        filter.apply(&mut view);
-        view
+    /// With the events that passed the filter.
+    pub fn into_profile(self) -> Profile {
+        self.named.profile
     }
 
-    /// Filters the events of a view [that has them all](View::with_all_events).
-    pub fn narrow(&mut self, filter: &Filter) {
-        filter.apply(self);
-    }
-
-    /// For listing and explaining requests: what chooses events chooses the requests that have such an event.
-    pub fn of_requests(profile: Profile, filter: &Filter) -> View {
-        let mut view = View::with_all_events(profile, filter);
-        filter.apply_to_requests_by_events(&mut view);
-        view
-    }
-
-    /// Only the requests are filtered. Explaining one needs the events of all others.
-    pub fn with_all_events(mut profile: Profile, filter: &Filter) -> View {
-        filter.choose_unit(&mut profile);
-        let (passed, lifetimes, idle, facts, has_wakers) = Default::default();
-        let mut view = View {
-            functions: Functions::new(&profile),
-            profile,
-            unfiltered_requests: None,
-            filter: passed,
-            lifetimes,
-            idle,
-            facts,
-            has_wakers,
-        };
-        filter.apply_to_requests(&mut view);
-        // Its requests only stand for their names.
-        if view.profile.is_summed() {
-            view.remember_requests();
-            view.profile.requests = Requests::default();
-        }
-        view
+    pub(crate) fn unfiltered(profile: Profile) -> View {
+        let (filter, unfiltered_requests, lifetimes, idle) = Default::default();
+        View { named: NamedProfile::new(profile), filter, unfiltered_requests, lifetimes, idle }
     }
 
     /// Call it before leaving any out of the profile.
     pub(crate) fn remember_requests(&mut self) {
-        self.unfiltered_requests.get_or_insert_with(|| self.profile.requests.unordered().collect());
+        self.unfiltered_requests.get_or_insert_with(|| self.named.profile.requests.unordered().collect());
     }
 
     pub(crate) fn all_requests(&self) -> &Requests {
@@ -128,36 +112,9 @@ impl View {
         self.lifetimes.get_or_init(|| Lifetimes::of(self.all_requests()))
     }
 
-    /// Whether the engine saw who ended waits.
-    pub(crate) fn has_wakers(&self) -> bool {
-        let has_waker =
-            |event: Event| event.wait().and_then(|wait| wait.waker).is_some_and(|by| by.kind != WakerKind::Unknown);
-        *self.has_wakers.get_or_init(|| self.profile.events.waits().any(has_waker))
-    }
-
     #[inline]
     pub(crate) fn idle(&self) -> &Idle {
         self.idle.get_or_init(|| Idle::find(self))
-    }
-
-    #[inline]
-    pub(crate) fn facts(&self) -> &Facts {
-        self.facts.get_or_init(|| Facts::of(self))
-    }
-
-    /// By [`StackId::index`]: whether the stack has a function with such a name.
-    pub(crate) fn stacks_with(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<bool> {
-        self.stacks_where(&Vec::from_iter(self.functions.names().map(is_wanted)))
-    }
-
-    /// The same, for a choice by [`FunctionId::index`].
-    pub(crate) fn stacks_where(&self, wanted: &[bool]) -> Vec<bool> {
-        let mut found = vec![false; self.profile.stack_count()];
-        for (stack, callers, frame) in self.profile.stacks() {
-            found[stack.index()] =
-                found[callers.index()] || self.functions.of_frame(frame).iter().any(|id| wanted[id.index()]);
-        }
-        found
     }
 
     /// The name of the request that the event's thread was working for.
@@ -199,14 +156,6 @@ impl View {
         self.idle().contains(&self.profile, event)
     }
 
-    /// A wait that outlasted the recording, or that only the exit of its process ended.
-    pub(crate) fn never_ended(&self, event: &Event) -> bool {
-        let is_exit = |waker: dawdle_profile::Waker| {
-            self.functions_of(waker.kernel_stack).any(|id| self.functions.name(id) == "zap_other_threads")
-        };
-        event.wait().is_some_and(|wait| wait.waker.map_or(wait.open, is_exit))
-    }
-
     /// The event's weight by what the thread was doing: a wait ends with its time in the run queue.
     #[inline(always)]
     pub fn parts(&self, event: &Event) -> impl Iterator<Item = (Doing, u64)> + use<> {
@@ -219,18 +168,6 @@ impl View {
             }
         };
         parts.into_iter().filter(|&(_, ns)| ns > 0)
-    }
-
-    /// Innermost first, with inlined functions expanded.
-    pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
-        self.profile.stack(stack).flat_map(|frame| self.functions.of_frame(frame).iter().rev().copied())
-    }
-
-    /// Root first.
-    pub fn names_of(&self, stack: StackId) -> Vec<&str> {
-        let mut names: Vec<&str> = self.functions_of(stack).map(|id| self.functions.name(id)).collect();
-        names.reverse();
-        names
     }
 }
 

@@ -1,59 +1,38 @@
-//! Raw events in, profile out: processes and their mappings, finishing stacks, waits, and naming.
+//! Raw events in, profile out.
 //!
-//! An engine gives an [`Assembler`] its events and side-band in time order. If it walks stacks itself, it is a
-//! [`Mirror`], and is given in return the tables that its unfinished walks were missing.
+//! An engine or an importer gives an [`Assembler`] its input in time order. The assembler follows processes and their
+//! mappings (`processes`), finishes and names stacks (`stacks`), weighs waits and joins them to their wakers (`waits`),
+//! and hands the result to a sink. An engine that walks stacks itself is a [`Mirror`], and is given in return the
+//! tables that its unfinished walks were missing.
+//!
+//! It must not know where its input comes from: BPF, perf events, or a `perf.data`.
 //!
 //! This crate is a part of the `dawdle` command, and promises no stable API.
 #![forbid(unsafe_code)]
 
-mod activities;
-mod address_space;
 mod assembler;
-mod frames;
-mod jit;
-mod kernel_stacks;
-mod labels;
-mod mapped;
-mod mirror;
-mod modules;
-mod moved_text;
-mod naming;
-mod perf_data;
-mod perf_sample;
-mod place;
+mod open_requests;
+mod options;
+mod output;
 mod processes;
-pub mod procfs;
-mod random;
-mod raw;
-mod raw_dump;
-mod reads;
-mod rename;
-mod request_log;
-mod request_names;
-mod requests;
-mod shared_callers;
-mod stitcher;
+mod stacks;
+mod store;
 mod survey;
-mod task_names;
-mod threads;
-mod transactions;
-mod unwinder;
 mod waits;
-mod walker_check;
 
-pub use activities::{Holds, Variable};
-pub use assembler::{Assembler, Endless, Options, Progress};
-pub use mapped::mapped_files;
-pub use mirror::{Mirror, MirroredCode, MirroredMapping};
-pub use perf_data::{Error as ImportError, ImportOptions, ImportProgress, Imported, PerfData};
-pub use perf_sample::SampledStacks;
-pub use place::{Labeller, PlaceLabels};
-pub use processes::Watch;
-pub use random::Random;
-pub use raw::{
-    Call, JournalEntry, Probed, RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, Rest, Sighting, Slot,
-    StackCopy, Task, Unfinished,
+pub use assembler::{Assembler, Progress};
+pub use options::{Continuous, Options};
+pub use output::Counts;
+pub use processes::{
+    cgroup::{Labeller, WorkloadLabels},
+    mapped::mapped_files,
+    modules::VDSO,
+    recorded::RecordedFiles,
+    table::Watch,
+    variable::{Holds, Variable},
 };
-pub use rename::{Renamed, missing_supplement, name_again};
+pub use stacks::{
+    mirror::{Mirror, MirroredCode, MirroredMapping},
+    rename::{Renamed, missing_supplement, name_again},
+};
 pub use survey::{FileSurvey, ProcessSurvey, survey_file, survey_process};
-pub use task_names::TaskNames;

@@ -3,27 +3,23 @@
 use std::{
     collections::BTreeMap,
     io,
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use dawdle_elf::{DebugSearch, ElfFile, Namer, Origin, Root, debug_packages, open_regular};
-use dawdle_unwind::{Method, Rule, RuleId, Rules, Source, Table, arch};
+use dawdle_unwind::{Method, Rule, RuleId, RuleSource, Rules, UnwindTable, arch::FP};
 use rustc_hash::FxHashSet;
 
-use crate::{
+use crate::processes::{
     jit::JitNames,
-    modules::{Contents, Modules, Whereabouts, is_journal},
-    procfs,
+    modules::{Contents, FileAccess, Modules, is_journal},
 };
 
 /// A file's code is tried at up to this many places, evenly spread.
 const MOST_PLACES: u64 = 1000;
 /// Functions start at multiples of this, so such a place is seldom in the padding between two.
 const ALIGNMENT: u64 = 16;
-const MACHINE_OFFSET: u64 = 18;
-const X86_64: [u8; 2] = [62, 0];
 const KERNELS_OWN: [&str; 3] = ["[vsyscall]", "[uprobes]", "[uprobes-trampoline]"];
 
 /// Shares are of the file's code, and not of the time spent in it.
@@ -56,8 +52,8 @@ pub struct ProcessSurvey {
 }
 
 pub fn survey_file(path: &Path, search: &DebugSearch) -> Result<FileSurvey, dawdle_elf::Error> {
-    let (opened, mut machine) = (open_regular(path)?, [0; 2]);
-    let is_native = opened.read_exact_at(&mut machine, MACHINE_OFFSET).is_ok() && machine == X86_64;
+    let opened = open_regular(path)?;
+    let is_native = dawdle_elf::is_native(&opened);
     let file = Some(ElfFile::open(opened)?).filter(|_| is_native).ok_or(dawdle_elf::Error::Unsupported)?;
     let origin = Origin { path: path.canonicalize()?, root: Arc::new(Root::own()?) };
     let mut surveys = [survey(&file, &origin, search)];
@@ -70,14 +66,14 @@ pub fn survey_file(path: &Path, search: &DebugSearch) -> Result<FileSurvey, dawd
 pub fn survey_process(pid: u32, search: &DebugSearch, progress: &mut dyn FnMut(&Path)) -> io::Result<ProcessSurvey> {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
     let mut threads = threads.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    let tid = threads.find(|&tid| !procfs::code_mappings(tid).is_empty()).unwrap_or(pid);
+    let tid = threads.find(|&tid| !dawdle_procfs::code_mappings(tid).is_empty()).unwrap_or(pid);
     let root = Arc::new(Root::of(tid)?);
-    let (whereabouts, mut modules) =
-        (Whereabouts { tid, root: &root }, Modules::new(Method::Auto, search.clone(), None));
+    let (file_access, mut modules) =
+        (FileAccess { tid, root: &root }, Modules::new(Method::Auto, search.clone(), None));
     let (mut found, mut jit, mut seen) = (ProcessSurvey::default(), JitNames::default(), FxHashSet::default());
-    for mapping in procfs::code_mappings(tid) {
-        jit.notice(&mapping, pid, &whereabouts);
-        match modules.contents(&mapping, &whereabouts) {
+    for mapping in dawdle_procfs::code_mappings(tid) {
+        jit.notice(&mapping, pid, &file_access);
+        match modules.contents(&mapping, &file_access) {
             _ if is_journal(&mapping) => found.has_journal = true,
             _ if KERNELS_OWN.iter().any(|name| mapping.path.as_os_str() == *name) => {}
             Contents::Generated => found.generated_bytes += mapping.end - mapping.start,
@@ -107,7 +103,8 @@ fn add_packages(files: &mut [FileSurvey], root: &Root) {
 
 fn survey(file: &Arc<ElfFile>, origin: &Origin, search: &DebugSearch) -> FileSurvey {
     let debug = search.find_with_frames(file, origin);
-    let (mut table, mut rules) = (Table::new(file.unwind_sections(debug.as_ref()), Method::Auto), Rules::default());
+    let (mut table, mut rules) =
+        (UnwindTable::new(file.unwind_sections(debug.as_ref()), Method::Auto), Rules::default());
     let mut namer = Namer::new(file.build_id(), Some(file.clone()), origin, search);
     let code = file.code_ranges();
     let code_bytes = code.iter().fold(0u64, |total, range| total.saturating_add(range.end - range.start));
@@ -120,7 +117,7 @@ fn survey(file: &Arc<ElfFile>, origin: &Origin, search: &DebugSearch) -> FileSur
         let entry = match table.row_rule(address, &mut rules) {
             RuleId::UNCOVERED => None,
             // DWARF expressions, which the recorder evaluates.
-            RuleId::UNLISTED => Some((Source::EhFrame, Rule::Unknown)),
+            RuleId::UNLISTED => Some((RuleSource::EhFrame, Rule::Unknown)),
             RuleId(id) => Some(rules.entries()[usize::from(id)]).map(|entry| (entry.source, entry.rule)),
         };
         if let Some((source, rule)) = entry {
@@ -129,7 +126,7 @@ fn survey(file: &Arc<ElfFile>, origin: &Origin, search: &DebugSearch) -> FileSur
             if table.function_start(address) != Some(address) {
                 stepped += 1;
                 framed += usize::from(
-                    source == Source::GoTable || matches!(rule, Rule::Step(step) if step.cfa.register == arch::FP),
+                    source == RuleSource::GoTable || matches!(rule, Rule::Step(step) if step.cfa.register == FP),
                 );
             }
         }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use dawdle_assemble::{RawContext, RawEvent, RawKind, Rest, Task};
+use dawdle_events::{RawContext, RawEvent, RawKind, Rest, Task};
 use dawdle_profile::{Activity, Level};
 use rustc_hash::FxHashMap;
 

@@ -5,7 +5,7 @@ use std::fmt;
 #[derive(Debug)]
 pub enum Notice {
     /// `auto` chose the perf engine, because of this.
-    FellBack(crate::Error),
+    FellBack(crate::error::Error),
     CannotFaultPagesIn,
     CannotDefer,
     CannotReadBlocked,
@@ -18,7 +18,7 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const BPF_ADDS: &str = "who ended each wait, and stacks for short waits and for time in the kernel";
         match self {
-            Notice::FellBack(crate::Error::NotPrivileged(_)) => {
+            Notice::FellBack(crate::error::Error::NotPrivileged(_)) => {
                 write!(f, "not root, so this is the perf engine; sudo would add {BPF_ADDS}")
             }
             Notice::FellBack(reason) => {

@@ -1,46 +1,35 @@
 //! Finding and opening a mapped file, its debug files and its symbols.
 //!
+//! An [`ElfFile`] is one opened file, and a [`DebugSearch`] says where its debug files may be. `names` turns addresses into
+//! functions, files and lines.
+//!
 //! Everything read here belongs to the profiled program, which is not trusted: files are copied a page at a time and
-//! never mapped, sizes are bounded, paths stay inside the target's root, and only regular files are opened.
+//! never mapped, sizes are bounded, paths stay inside the target's root, and only regular files are opened. It must not
+//! know events or profiles.
 //!
 //! This crate is a part of the `dawdle` command, and promises no stable API.
 
-mod catalog;
-mod debug_file;
+mod arch;
+mod binary;
+mod debug_files;
 pub mod debuginfod;
-mod demangle;
-mod dwarf;
-mod fields;
-mod file;
-mod file_cache;
-mod inflate;
-mod jit;
-mod kernel;
-mod libraries;
-mod namer;
-mod package;
-mod plt;
-mod root;
-mod symbols;
-mod tls;
-mod unwind_sections;
-mod usdt;
+mod names;
 
-pub use catalog::{Catalog, Convention, Function};
-pub use debug_file::{DebugSearch, Origin};
-pub use file::{ElfFile, Error};
-pub use file_cache::{CachedFile, FileLost, lost_files, spare_descriptors};
-pub use jit::JitSymbols;
-pub use kernel::KernelSymbols;
-pub use libraries::with_libraries;
-pub use namer::{Name, Namer};
-pub use package::debug_packages;
-pub use root::{Root, RootId, inode_generation, open_regular};
-pub use tls::{GoLabels, TlsAccess};
-pub use usdt::Usdt;
-
-/// Names are cut at this many bytes.
-const MAX_NAME_BYTES: usize = 4096;
+pub use binary::{
+    catalog::{Catalog, Convention, Function},
+    file::{ElfFile, Error, is_native},
+    file_cache::{CachedFile, FileLost, lost_files, spare_descriptors},
+    libraries::with_libraries,
+    regular_file::{inode_generation, open_regular},
+    root::{Root, RootId},
+    tls::{GoLabels, TlsAccess},
+    usdt::Usdt,
+};
+pub use debug_files::{
+    package::debug_packages,
+    search::{DebugSearch, Origin},
+};
+pub use names::{jit::JitSymbols, kernel::KernelSymbols, name::Name, namer::Namer};
 
 /// A build id as tools print it.
 pub fn hex(bytes: &[u8]) -> String {

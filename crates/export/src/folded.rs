@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use dawdle_analysis::View;
 use rustc_hash::FxHashMap;
 
-use crate::{
+use crate::common::{
+    interner::Rows,
     path::{Extra, Path},
-    table::Rows,
     tracks::named,
 };
 

@@ -7,9 +7,8 @@ use std::{
 
 use dawdle_analysis::View;
 use dawdle_profile::{Activity, Event, Kind, ThreadId, Wait, Waker};
+use dawdle_text::inert_json;
 use serde::Serialize;
-
-use crate::text::inert_json;
 
 #[derive(Serialize)]
 struct Line<'a> {

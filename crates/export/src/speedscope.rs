@@ -6,15 +6,15 @@ use std::{
 };
 
 use dawdle_analysis::View;
+use dawdle_text::printable;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use crate::{
+use crate::common::{
     about::{VERSION, caveats},
+    interner::Interner,
     path::{Call, Extra, Path, Step},
     spool::{Column, Spool},
-    table::Table,
-    text::printable,
     tracks::Tracks,
 };
 
@@ -63,18 +63,18 @@ pub fn speedscope(view: &View, extras: &[Extra], out: &mut dyn Write) -> io::Res
 struct Stacks<'a> {
     view: &'a View,
     by_path: FxHashMap<Path<'a>, usize>,
-    by_json: Table<String>,
+    by_json: Interner<String>,
     steps: FxHashMap<Step, Vec<u32>>,
     /// Each one's frames as JSON, and its weight in all threads.
     all: Vec<(String, u64)>,
-    frame_ids: Table<(String, String)>,
+    frame_ids: Interner<(String, String)>,
     /// As JSON.
     frames: Vec<String>,
 }
 
 impl<'a> Stacks<'a> {
     fn new(view: &'a View) -> Self {
-        let (by_json, frame_ids) = (Table::starting_at(0), Table::starting_at(0));
+        let (by_json, frame_ids) = (Interner::starting_at(0), Interner::starting_at(0));
         let (by_path, steps, all, frames) = Default::default();
         Stacks { view, by_path, by_json, steps, all, frame_ids, frames }
     }

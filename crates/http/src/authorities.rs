@@ -4,7 +4,7 @@ use std::{env, sync::LazyLock};
 
 use ureq::tls::{Certificate, RootCerts};
 
-use crate::Error;
+use crate::error::Error;
 
 /// Those in `SSL_CERT_FILE` and `SSL_CERT_DIR` if either is set, and else the distribution's.
 pub fn of_system() -> Result<RootCerts, Error> {

@@ -11,7 +11,7 @@ use ureq::{
     },
 };
 
-use crate::Proxy;
+use crate::proxy::Proxy;
 
 pub struct Forwarding {
     proxy: Uri,

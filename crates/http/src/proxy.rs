@@ -5,7 +5,10 @@ use std::{fmt, net::IpAddr};
 use ipnet::IpNet;
 use ureq::{ProxyProtocol, http::Uri};
 
-use crate::{Error, Login, Url, is_https};
+use crate::{
+    error::Error,
+    url::{Login, Url},
+};
 
 /// It displays as the variable that named it.
 pub struct Proxy {
@@ -70,6 +73,10 @@ fn covers(entry: &str, host: &str) -> bool {
         Ok(address) => entry.parse() == Ok(address) || entry.parse::<IpNet>().is_ok_and(|net| net.contains(&address)),
         Err(_) => host.strip_suffix(&entry).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')),
     }
+}
+
+pub(super) fn is_https(uri: &Uri) -> bool {
+    uri.scheme_str() == Some("https")
 }
 
 #[cfg(test)]

@@ -2,11 +2,10 @@
 
 use perf_event_open_sys::bindings as abi;
 
-use crate::Layout;
-
-/// perf's numbers for x86-64's general-purpose registers, in the order of DWARF's, and for the instruction pointer.
-pub const DWARF_REGISTERS: [u32; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23];
-pub const PC_REGISTER: u32 = 8;
+use crate::{
+    arch::{DWARF_REGISTERS, PC_REGISTER},
+    layout::Layout,
+};
 
 #[derive(Clone, Copy)]
 pub struct Attr(pub(crate) abi::perf_event_attr);

@@ -8,7 +8,7 @@ use std::{
 
 use perf_event_open_sys::{bindings as abi, ioctls};
 
-use crate::Attr;
+use crate::attr::Attr;
 
 /// One event on one CPU.
 pub struct Event(OwnedFd);
@@ -98,7 +98,7 @@ fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
 mod tests {
     #[test]
     fn cpu_lists_may_have_holes() {
-        assert_eq!(super::parse_cpu_list("0-2,5,7-8\n"), Some(vec![0, 1, 2, 5, 7, 8]));
-        assert_eq!(super::parse_cpu_list(""), None);
+        assert_eq!(crate::event::parse_cpu_list("0-2,5,7-8\n"), Some(vec![0, 1, 2, 5, 7, 8]));
+        assert_eq!(crate::event::parse_cpu_list(""), None);
     }
 }

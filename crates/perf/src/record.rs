@@ -2,9 +2,14 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
+use dawdle_events::{FileId, Mapping, SideBand};
 use perf_event_open_sys::bindings as abi;
 
-use crate::{FileId, Layout, Mapping, Sample, Stamp, Words, fields::Fields};
+use crate::{
+    fields::{Fields, Words},
+    layout::{Layout, Stamp},
+    sample::Sample,
+};
 
 const CALLCHAIN_DEFERRED: u32 = 22;
 const IDENTITY_BYTES: u64 = 24;
@@ -110,10 +115,24 @@ fn mapped(kind: u32, misc: u32, mut body: Fields<'_>) -> Option<Record<'_>> {
     Some(Record::Mapped { pid, mapping, build_id, is_code: misc & abi::PERF_RECORD_MISC_MMAP_DATA == 0 })
 }
 
+impl Record<'_> {
+    /// The process that the record changes, and how.
+    pub fn side_band(self) -> Option<(u32, SideBand)> {
+        match self {
+            Record::Mapped { pid, mapping, is_code: true, .. } => Some((pid, SideBand::Mapped(mapping))),
+            Record::Named { pid, is_exec: true, .. } => Some((pid, SideBand::Execed)),
+            Record::Forked { pid, tid, parent_pid, .. } if pid == tid => Some((pid, SideBand::ForkedFrom(parent_pid))),
+            Record::Exited { pid, tid } if pid == tid => Some((pid, SideBand::LeaderExited)),
+            _ => None,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use dawdle_events::SideBand;
+
     use super::*;
-    use crate::SideBand;
 
     const TIMED: Layout =
         Layout { sample_type: 4, read_format: 0, branch_sample_type: 0, sample_regs_user: 0, sample_id_all: true };
@@ -126,7 +145,7 @@ mod tests {
     fn change(bytes: &[u8]) -> Option<(u32, SideBand)> {
         let (stamp, record) = TIMED.parse(bytes)?;
         assert_eq!(stamp.time, Some(77));
-        SideBand::of(record)
+        record.side_band()
     }
 
     #[test]

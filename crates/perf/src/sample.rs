@@ -2,7 +2,10 @@
 
 use perf_event_open_sys::bindings as abi;
 
-use crate::{Layout, Stamp, Words, fields::Fields};
+use crate::{
+    fields::{Fields, Words},
+    layout::{Layout, Stamp},
+};
 
 /// Markers in a call chain are this or above.
 const FIRST_MARKER: u64 = -4095i64 as u64;

@@ -56,7 +56,7 @@ impl Uprobes {
                 attr.sample_type = (abi::PERF_SAMPLE_READ | abi::PERF_SAMPLE_TID).into();
                 (tid as i32, -1)
             }
-            Probed::Everyone => (-1, crate::online_cpus()?[0] as i32),
+            Probed::Everyone => (-1, crate::event::online_cpus()?[0] as i32),
         };
         // SAFETY: `attr` is initialised, and its size field is its size.
         let fd =

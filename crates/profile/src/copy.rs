@@ -1,12 +1,17 @@
 //! Taking events from one profile to another, with as much of its tables as they need.
 
-use std::io::Write;
-
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Event, Frame, FrameId, Kind, ModuleId, ModuleKind, ModuleNotes, Name, Profile, Request, StackId, StringId, Thread,
-    ThreadId, UserStack, Waker, Writer,
+    model::{
+        code::{Frame, ModuleNotes, Name},
+        event::{Event, Kind, Thread, UserStack, Waker},
+        ids::{FrameId, ModuleId, StackId, StringId, ThreadId},
+        request::Request,
+        words::ModuleKind,
+    },
+    profile::Profile,
+    write::Writer,
 };
 
 /// What has been copied to one writer. An entry that several sources have is stored once.
@@ -16,12 +21,12 @@ pub struct Copier {
     /// Without a build id an address says little, so the function's name is part of the key. With how well it is named.
     frames: FxHashMap<(ModuleId, u64, StringId), (FrameId, u8)>,
     threads: FxHashMap<Thread, ThreadId>,
-    source: Source,
+    source: IdMap,
 }
 
 /// From the present source's ids to the writer's.
 #[derive(Default)]
-struct Source {
+struct IdMap {
     strings: FxHashMap<StringId, StringId>,
     modules: FxHashMap<ModuleId, ModuleId>,
     frames: FxHashMap<FrameId, FrameId>,
@@ -31,20 +36,20 @@ struct Source {
 }
 
 /// Each method gives the writer's id for the source's.
-pub struct Copying<'a, W> {
+pub struct Copying<'a> {
     copier: &'a mut Copier,
     from: &'a Profile,
-    to: &'a mut Writer<W>,
+    to: &'a mut Writer,
 }
 
 impl Copier {
     /// `from` may have grown since the last call. If it is another profile, call [`Copier::change_source`] first.
-    pub fn between<'a, W>(&'a mut self, from: &'a Profile, to: &'a mut Writer<W>) -> Copying<'a, W> {
+    pub fn between<'a>(&'a mut self, from: &'a Profile, to: &'a mut Writer) -> Copying<'a> {
         Copying { copier: self, from, to }
     }
 
     pub fn change_source(&mut self) {
-        self.source = Source::default();
+        self.source = IdMap::default();
     }
 }
 
@@ -53,7 +58,7 @@ fn detail(frame: &Frame) -> u8 {
     u8::from(!frame.names.is_empty()) + u8::from(frame.names.iter().any(|name| name.line != 0))
 }
 
-impl<W: Write> Copying<'_, W> {
+impl Copying<'_> {
     pub fn event(&mut self, event: &Event) -> Event {
         let mut kind = event.kind;
         if let Kind::Wait(wait) = &mut kind {
@@ -70,8 +75,9 @@ impl<W: Write> Copying<'_, W> {
         }
     }
 
-    pub fn request(&mut self, request: Request) -> Request {
-        Request { name: self.string(request.name), ..request }
+    pub fn request(&mut self, mut request: Request) -> Request {
+        request.strings_mut().for_each(|string| *string = self.string(*string));
+        request
     }
 
     pub fn waker(&mut self, waker: Waker) -> Waker {
@@ -153,13 +159,16 @@ impl<W: Write> Copying<'_, W> {
     }
 
     fn name(&mut self, id: FrameId, copy: FrameId) {
-        let names = &self.from.frame(id).names;
+        let Frame { language, names, .. } = self.from.frame(id);
         if names.is_empty() {
             return self.copier.source.unnamed.push((id, copy));
         }
-        let copied = |name: &Name| Name { function: self.string(name.function), file: self.string(name.file), ..*name };
+        let copied = |name: &Name| {
+            let [function, defined_in, file] = [name.function, name.defined_in, name.file].map(|id| self.string(id));
+            Name { function, defined_in, file, line: name.line }
+        };
         let names = Vec::from_iter(names.iter().map(copied));
-        self.to.names(copy, &names);
+        self.to.names(copy, *language, &names);
     }
 
     fn store_module(&mut self, id: ModuleId) -> ModuleId {

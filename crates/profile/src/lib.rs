@@ -1,43 +1,51 @@
 //! The event model and the profile file. `docs/format.md` describes the bytes.
 //!
-//! Nothing here knows how events are captured.
+//! A [`Writer`] interns strings, frames and stacks, and hands [`Record`]s to a [`Sink`]: a [`FileSink`] encodes them, and a
+//! [`MemorySink`] keeps them. A [`Profile`] is what was written, with its events and requests packed.
+//!
+//! It must not know how events are captured, or any processor's registers.
 //!
 //! This crate is a part of the `dawdle` command, and promises no stable API.
 #![forbid(unsafe_code)]
 
-mod chunk;
 mod copy;
-mod counted;
 pub mod counter;
-mod cut;
-mod event_rows;
-mod events;
+mod file;
 mod functions;
-mod latencies;
 mod merge;
 mod model;
 mod packed;
-mod read;
-mod record;
-mod request;
-mod requests;
-mod wire;
-mod words;
+mod profile;
+mod sink;
+mod summed;
 mod write;
 
 pub use copy::Copier;
 pub use counter::Counters;
-pub use events::Events;
+pub use file::{
+    damage::{Damage, Error},
+    encode::FileSink,
+    wire::MAX_SPAN_NS,
+};
 pub use functions::{FunctionId, Functions};
-pub use latencies::Latencies;
 pub use merge::Merger;
-pub use model::*;
-pub use read::{Damage, Error, Follower, Gain};
-pub use request::{Activity, Request, Socket, Stint, Wake};
-pub use requests::Requests;
-pub use wire::MAX_SPAN_NS;
-pub use words::{End, Level, ModuleKind, Outcome, State, WakerKind};
-pub use write::Writer;
+pub use model::{
+    activity::Activity,
+    code::{Frame, Module, ModuleNotes, Name},
+    event::{Event, Kind, Thread, UserStack, Wait, Waker},
+    ids::{FrameId, ModuleId, StackId, StringId, ThreadId},
+    info::Info,
+    latencies::Latencies,
+    request::{Call, Request, RequestId, Socket, Stint, Wake},
+    words::{End, Language, Level, ModuleKind, Outcome, RequestSource, State, WakerKind},
+};
+pub use packed::{events::Events, requests::Requests};
+pub use profile::Profile;
+pub use sink::{
+    Record, Sink,
+    memory::{Additions, MemorySink},
+};
+pub use write::{FileWriter, Writer};
 
 /// A build id, as tools print one.
 pub fn hex(bytes: &[u8]) -> String {

@@ -5,8 +5,21 @@ use std::{collections::BTreeMap, mem::take, ops::Range};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Copier, Counters, Damage, Error, Event, Events, Info, Kind, Latencies, Outcome, Profile, Request, Requests,
-    StringId, Writer,
+    copy::Copier,
+    counter::Counters,
+    file::damage::Damage,
+    model::{
+        event::{Event, Kind},
+        ids::StringId,
+        info::Info,
+        latencies::Latencies,
+        request::Request,
+        words::Outcome,
+    },
+    packed::{events::Events, requests::Requests},
+    profile::Profile,
+    sink::memory::MemorySink,
+    write::Writer,
 };
 
 /// Where the wall clock and the monotonic one differ by less than this, two profiles are of the same boot.
@@ -17,7 +30,7 @@ pub struct Merger {
     /// Since 1970.
     wanted: Range<u64>,
     /// It gets only the tables.
-    writer: Writer<Vec<u8>>,
+    writer: Writer<MemorySink>,
     copier: Copier,
     info: Option<Info>,
     /// The last profile's end on its own clock, and what was added to its times.
@@ -39,10 +52,10 @@ pub struct Merger {
 
 impl Merger {
     /// `wanted` is in nanoseconds since 1970.
-    pub fn new(wanted: Range<u64>) -> Result<Merger, Error> {
-        Ok(Merger {
+    pub fn new(wanted: Range<u64>) -> Merger {
+        Merger {
             wanted,
-            writer: Writer::new(Vec::new(), &Info::default())?,
+            writer: Writer::without_info(MemorySink::default()),
             copier: Copier::default(),
             info: None,
             last: None,
@@ -58,11 +71,11 @@ impl Merger {
             notes: Vec::new(),
             damage: Vec::new(),
             file_len: 0,
-        })
+        }
     }
 
     /// In order of their starts. Counted samples are left out.
-    pub fn add(&mut self, profile: &Profile) -> Result<(), Error> {
+    pub fn add(&mut self, profile: &Profile) {
         let Info { start_ns, started_unix_ns, .. } = profile.info;
         let own = |unix: u64| start_ns + unix.saturating_sub(started_unix_ns).min(profile.duration_ns());
         let mut range = own(self.wanted.start)..own(self.wanted.end);
@@ -71,7 +84,7 @@ impl Merger {
             range.start = range.start.max(end_ns);
         }
         if range.is_empty() {
-            return Ok(());
+            return;
         }
         let goes_on = self.last.is_some_and(|(end_ns, _)| end_ns == range.start);
         let shift = self.place(profile, &range, goes_on);
@@ -85,7 +98,6 @@ impl Merger {
         }
         self.damage.extend(profile.damage.iter().cloned());
         self.file_len += profile.file_len;
-        Ok(self.writer.flush()?)
     }
 
     /// How much of the time between the first profile and the last is in none.
@@ -94,14 +106,14 @@ impl Merger {
     }
 
     /// `None` if no profile reached into the range.
-    pub fn finish(mut self) -> Result<Option<Profile>, Error> {
-        let Some(info) = self.info else { return Ok(None) };
+    pub fn finish(mut self) -> Option<Profile> {
+        let info = self.info?;
         self.open_waits.values().for_each(|wait| self.events.push(wait));
         self.open_requests.iter().for_each(|request| self.requests.push(request));
-        self.events.seal();
+        self.events.finish();
         let Merger { end_ns, events, requests, latencies, counters, notes, damage, file_len, .. } = self;
-        let tables = Profile::parse(&self.writer.finish()?)?;
-        Ok(Some(Profile { info, end_ns, events, requests, latencies, counters, notes, damage, file_len, ..tables }))
+        let tables = self.writer.sink.into_profile();
+        Some(Profile { info, end_ns, events, requests, latencies, counters, notes, damage, file_len, ..tables })
     }
 
     /// What to add to the profile's times.
@@ -154,8 +166,7 @@ impl Merger {
 
     /// A request is in the profile in which it ended, and as open in those that ended first.
     fn add_requests(&mut self, profile: &Profile, range: &Range<u64>, shift: i64) {
-        let key = |request: &Request| (request.pid, request.activity, request.start_ns);
-        let mut carried = FxHashMap::from_iter(self.open_requests.drain(..).map(|request| (key(&request), request)));
+        let mut carried = FxHashMap::from_iter(self.open_requests.drain(..).map(|request| (request.id, request)));
         let mut copying = self.copier.between(profile, &mut self.writer);
         let is_outside = |request: &Request| {
             range.start > profile.info.start_ns && request.end_ns() < range.start
@@ -176,7 +187,7 @@ impl Merger {
             }
             let is_last = request.outcome == Outcome::Open && request.end_ns() == profile.end_ns;
             let request = shifted(copying.request(request), shift);
-            carried.remove(&key(&request));
+            carried.remove(&request.id);
             if is_last { self.open_requests.push(request) } else { self.requests.push(&request) }
         }
         // A file that is still being written has no open requests.
@@ -202,14 +213,13 @@ fn is_same_recording(a: &Info, b: &Info) -> bool {
 /// Makes `rest` the whole of a wait that began as `before`.
 fn join(before: &Event, rest: &mut Event) {
     let (Kind::Wait(first), Kind::Wait(wait)) = (&before.kind, &mut rest.kind) else { return };
-    wait.duration_ns = wait.duration_ns.saturating_add(first.duration_ns).min(crate::MAX_SPAN_NS);
+    wait.duration_ns = wait.duration_ns.saturating_add(first.duration_ns).min(crate::file::wire::MAX_SPAN_NS);
     wait.queued_ns = wait.queued_ns.map(|queued| queued + first.queued_ns.unwrap_or(0));
-    (rest.time_ns, rest.weight_ns) = (before.time_ns, (rest.weight_ns + before.weight_ns).min(crate::MAX_SPAN_NS));
+    (rest.time_ns, rest.weight_ns) =
+        (before.time_ns, (rest.weight_ns + before.weight_ns).min(crate::file::wire::MAX_SPAN_NS));
 }
 
 fn shifted(mut request: Request, shift: i64) -> Request {
-    let stints = request.stints.iter_mut().flat_map(|stint| [&mut stint.from_ns, &mut stint.to_ns]);
-    let times = stints.chain(request.wakes.iter_mut().map(|wake| &mut wake.time_ns)).chain([&mut request.start_ns]);
-    times.for_each(|time| *time = time.saturating_add_signed(shift));
+    request.times_mut().for_each(|time| *time = time.saturating_add_signed(shift));
     request
 }

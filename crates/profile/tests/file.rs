@@ -29,7 +29,7 @@ fn example() -> Vec<u8> {
         let frame = writer.frame(module, 0x1010 * second, Some(0x1000 * second));
         if second < SECONDS {
             let function = writer.string(&format!("f{second}"));
-            writer.names(frame, &[Name { function, file, line: 5 }]);
+            writer.names(frame, Language::Native, &[Name { function, file, line: 5, ..Name::default() }]);
         }
         frames = writer.stack(frames, frame);
         let stack = UserStack { frames, end: End::Root, inferred: second == 2 };
@@ -70,11 +70,9 @@ fn example() -> Vec<u8> {
             latency_ns: 100,
             outcome,
             weight: 2,
-            is_partial: false,
             stints,
             wakes,
-            transaction_ns: None,
-            socket: None,
+            ..Request::default()
         });
         latencies.add(100 * second);
         writer.latencies(name, &latencies);
@@ -118,6 +116,48 @@ fn assert_is_example(file: &[u8]) {
     assert_eq!((latencies.count(), latencies.percentile(50.0), latencies.max_ns), (3, 200, 300));
     let (_, module) = profile.modules().last().unwrap();
     assert_eq!((&module.build_id[..], module.notes.debug_package.as_deref()), (&[1, 2, 3][..], Some("example-dbgsym")));
+}
+
+#[test]
+fn requests_keep_their_ids_parents_and_calls() {
+    let mut writer = Writer::new(Vec::new(), &Info::default()).unwrap();
+    let [name, query, peer] = ["GET /", "SELECT ?", "127.0.0.1:5432"].map(|text| writer.string(text));
+    let calls = vec![Call { name: query, peer, from_ns: 110, to_ns: 150, served_by: Some(RequestId(9)) }];
+    let (id, parent, source) = (RequestId(8), Some(RequestId(7)), RequestSource::Socket);
+    let request = Request { id, parent, source, name, start_ns: 100, latency_ns: 60, calls, ..Request::default() };
+    writer.request(&request);
+    assert_eq!(Profile::parse(&writer.finish().unwrap()).unwrap().requests[..], [request]);
+}
+
+#[test]
+fn requests_that_were_stored_without_ids_get_distinct_ones() {
+    let profile = Profile::parse(include_bytes!("golden/version-1.dawdle")).unwrap();
+    let ids = std::collections::BTreeSet::from_iter(profile.requests.iter().map(|request| request.id));
+    assert_eq!((ids.len(), profile.requests[0].source), (3, RequestSource::Unknown));
+}
+
+#[test]
+fn a_function_is_its_language_its_name_and_its_file() {
+    let mut writer = Writer::with_sink(MemorySink::default(), &Info::default()).unwrap();
+    let module = writer.module(ModuleKind::Elf, "/bin/example", &[]);
+    let frames = [
+        (Language::Native, "run", "a.c"),
+        (Language::Native, "run", "b.c"),
+        (Language::Native, "run", "a.c"),
+        (Language::Python, "run", "a.c"),
+        (Language::Native, "stop", "a.c"),
+        (Language::Native, "stop", ""),
+    ];
+    let frames = frames.map(|(language, function, file)| {
+        let (frame, [function, defined_in]) =
+            (writer.frame(module, 0, None), [function, file].map(|text| writer.string(text)));
+        writer.names(frame, language, &[Name { defined_in, ..Name::bare(function) }]);
+        frame
+    });
+    let functions = Functions::new(writer.sink.tables());
+    let ids = frames.map(|frame| functions.of_frame(frame)[0]);
+    assert_eq!(ids.map(FunctionId::index), [1, 2, 1, 3, 4, 4]);
+    assert_eq!([ids[1], ids[4]].map(|id| functions.distinguishing_file(id)), [Some("b.c"), None]);
 }
 
 #[test]

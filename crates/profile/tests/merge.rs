@@ -15,7 +15,11 @@ fn made(boot: u64, during: Range<u64>, function: &str) -> Profile {
     let (name, module) = (writer.string(function), writer.module(ModuleKind::Jit, "[jit]", &[]));
     let (frame, thread) =
         (writer.frame(module, 16, None), writer.thread(Thread { pid: 7, tid: 7, ..Thread::default() }));
-    writer.names(frame, &[Name { function: name, file: StringId::default(), line: 0 }]);
+    writer.names(
+        frame,
+        Language::Native,
+        &[Name { function: name, file: StringId::default(), line: 0, ..Name::default() }],
+    );
     let stack = UserStack { frames: writer.stack(StackId::EMPTY, frame), ..UserStack::empty(End::Root) };
     let wait =
         Wait { state: State::Sleep, duration_ns: 1, queued_ns: Some(0), open: true, waker: None, queued_behind: None };
@@ -33,22 +37,16 @@ fn made(boot: u64, during: Range<u64>, function: &str) -> Profile {
         kind,
     });
     let (mut latencies, mut counters) = (Latencies::default(), Counters::default());
-    let request = |activity, start_ns, latency_ns, outcome| {
-        let (stints, wakes, transaction_ns, socket, is_partial) = Default::default();
-        Request {
-            pid: 7,
-            activity,
-            name,
-            start_ns,
-            latency_ns,
-            outcome,
-            weight: 1,
-            is_partial,
-            stints,
-            wakes,
-            transaction_ns,
-            socket,
-        }
+    let request = |activity, start_ns, latency_ns, outcome| Request {
+        id: RequestId(activity),
+        pid: 7,
+        activity,
+        name,
+        start_ns,
+        latency_ns,
+        outcome,
+        weight: 1,
+        ..Request::default()
     };
     for second in during {
         writer.request(&request(second, second * S + 100, 100, Outcome::Done));
@@ -63,10 +61,10 @@ fn made(boot: u64, during: Range<u64>, function: &str) -> Profile {
 
 /// With the seconds that are in no profile.
 fn merged(wanted: Range<u64>, profiles: &[Profile]) -> (Profile, u64) {
-    let mut merger = Merger::new(wanted).unwrap();
-    profiles.iter().for_each(|profile| merger.add(profile).unwrap());
+    let mut merger = Merger::new(wanted);
+    profiles.iter().for_each(|profile| merger.add(profile));
     let uncovered = merger.uncovered_ns() / S;
-    (merger.finish().unwrap().unwrap(), uncovered)
+    (merger.finish().unwrap(), uncovered)
 }
 
 /// Each as its seconds from the start, and its function.

@@ -5,9 +5,10 @@ use std::{cell::OnceCell, ops::Range};
 use gimli::Reader;
 
 use crate::{
-    Base, Bytes, Entry, GoSwitch, Location, Rule, Section, Source, Step,
-    arch::{self, SP, Switched},
-    rule::Emit,
+    arch::{self, Switched},
+    bytes::{Bytes, Section},
+    fault::Fault,
+    rule::{Emit, Entry, GoSwitch, Location, Rule, RuleSource, Step},
     search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, last_where},
 };
 
@@ -20,7 +21,7 @@ const MAX_NAME_BYTES: usize = 4096;
 const WORK_PER_SWITCH: usize = 1024;
 const MAX_DEPTHS_IN_SWITCH: usize = 64;
 const ANY_FRAME_POINTER: Entry =
-    Entry { rule: Rule::FramePointer { another_stack: true }, source: Source::FramePointer };
+    Entry { rule: Rule::FramePointer { another_stack: true }, source: RuleSource::FramePointer };
 
 /// Offsets in a function's record.
 const NAME: usize = 4;
@@ -49,17 +50,17 @@ pub struct Function {
 }
 
 fn entry(rule: Rule) -> Entry {
-    Entry { rule, source: Source::GoTable }
+    Entry { rule, source: RuleSource::GoTable }
 }
 
 impl GoTable {
     /// Where the header keeps the address that function offsets count from.
     pub const TEXT_START_OFFSET: usize = 24;
 
-    /// Whether `bytes` begin with the header of a table for a 64-bit x86 program.
+    /// Whether `bytes` begin with the header of a table for a program of this architecture.
     pub fn starts(bytes: &[u8]) -> bool {
         [MAGIC_1_18, MAGIC_1_20].iter().any(|magic| bytes.starts_with(&magic.to_le_bytes()))
-            && bytes.get(4..8) == Some(&[0, 0, 1, 8])
+            && bytes.get(4..8) == Some(&[0, 0, arch::INSTRUCTION_ALIGNMENT, 8])
     }
 
     /// `None` for other versions, and for a header that points outside the table.
@@ -118,16 +119,16 @@ impl GoTable {
         Some((self.files.text_at(file as usize, MAX_NAME_BYTES)?, value(LINE_TABLE)?))
     }
 
-    pub(crate) fn lower(&self, range: Range<u64>, code: &[Section], emit: Emit<'_>) -> Result<(), String> {
+    pub(crate) fn lower(&self, range: Range<u64>, code: &[Section], emit: Emit<'_>) -> Result<(), Fault> {
         let mut allowance = Allowance::new(&range);
         for index in (self.last_at_or_before(range.start)..self.function_count).take(MAX_FUNCTIONS_PER_LOWERING) {
-            let function = self.nth(index).ok_or(".gopclntab: the function index is cut short")?;
+            let function = self.nth(index).ok_or(Fault::GoTable("the function index is cut short"))?;
             if function.start >= range.end {
                 break;
             }
             self.start_of(index + 1)
                 .and_then(|end| self.lower_function(function, end, code, &mut allowance, emit))
-                .ok_or(".gopclntab: a function's record is not valid")?;
+                .ok_or(Fault::GoTable("a function's record is not valid"))?;
         }
         Ok(())
     }
@@ -175,8 +176,7 @@ impl GoTable {
         let (mut switched, until) = (switched.into_iter().flatten().peekable(), allowance.end());
         for (covered, depth) in depths()?.take_while(|(covered, _)| covered.start < until) {
             allowance.spend(1, &covered)?;
-            let frame_pointer = if depth > 0 { Location::At(Base::Cfa, -16) } else { Location::Same };
-            let mut step = Step::called(SP, depth.checked_add(8)?, frame_pointer).with_go_g(g);
+            let mut step = Step::go_frame(depth)?.with_go_g(g);
             // A signal handler makes the thread call these from wherever it was.
             step.interrupts_caller = matches!(name, "asyncPreempt" | "sigpanic" | "sigpanic0");
             emit(covered.clone(), Some(whole_function.unwrap_or(entry(Rule::Step(step)))));

@@ -1,11 +1,12 @@
-//! From Go's system stack back to the goroutine. `goroutine.h` in the capture crate is its twin in the kernel.
+//! From Go's system stack back to the goroutine. `bpf/walk/goroutine.h` is its twin in the kernel.
 //!
 //! The names are the Go runtime's: a `g` is a goroutine, an `m` a thread, `m.g0` stands for the thread's system stack,
 //! and `m.curg` is the goroutine that the thread works for.
 
 use crate::{
-    Cursor, Memory, Place, Stop,
-    arch::{GO_G, Registers, SP},
+    arch::{GO_G, RETURN_ADDRESS_BYTES, Registers, SP},
+    cursor::{CodeAddress, Cursor, Memory, Stop},
+    rule::GoSwitch,
 };
 
 /// Offsets that are the same from Go 1.18 to 1.26.
@@ -14,28 +15,14 @@ const M_IN_G: u64 = 48;
 const SAVED_SP_IN_G: u64 = 56;
 const SAVED_PC_IN_G: u64 = 64;
 
-/// A function of Go's runtime, at a place where it has switched to the system stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum GoSwitch {
-    /// The goroutine's `g` has the caller's registers, for as long as the goroutine stays with this thread.
-    Morestack { curg_in_m: u16 },
-    /// The same, and the `g` is also on top of the system stack.
-    Mcall { curg_in_m: u16 },
-    /// The `g` has this frame's own stack pointer. It is for Go 1.20 and earlier, where the frame has no frame pointer.
-    Systemstack { curg_in_m: u16 },
-    /// A callback may move the goroutine's stack, so the system stack has the frame's depth in it, and then the `g`.
-    /// Without a `g` there was no switch, and the first word is the stack pointer.
-    Asmcgocall { saved_at: u16, frame_bytes: u16 },
-}
-
 pub(crate) fn leave_system_stack(
     switch: GoSwitch,
     cursor: &Cursor,
     sp: u64,
     memory: &dyn Memory,
-) -> Result<(Place, Registers), Stop> {
+) -> Result<(CodeAddress, Registers), Stop> {
     let field = |base: u64, offset: u64| memory.word(base.wrapping_add(offset)).ok_or(Stop::Unreadable);
-    let returning = |cfa: u64| Ok((field(cfa.wrapping_sub(8), 0)?, cfa));
+    let returning = |cfa: u64| Ok((field(cfa.wrapping_sub(RETURN_ADDRESS_BYTES), 0)?, cfa));
     let own_g = cursor.registers.get(GO_G);
     // A thread without a goroutine is in the scheduler, and its stack is whole.
     let goroutine = |curg_in_m: u16| {
@@ -57,7 +44,7 @@ pub(crate) fn leave_system_stack(
         }
         GoSwitch::Systemstack { curg_in_m } => {
             let g = goroutine(curg_in_m).map_err(|stop| if stop == Stop::Root { Stop::BadFrame } else { stop })?;
-            returning(field(g, SAVED_SP_IN_G)?.wrapping_add(8))?
+            returning(field(g, SAVED_SP_IN_G)?.wrapping_add(RETURN_ADDRESS_BYTES))?
         }
         GoSwitch::Asmcgocall { saved_at, frame_bytes } => {
             let (saved, g) = (field(sp, saved_at.into())?, field(sp, u64::from(saved_at) + 8)?);
@@ -68,7 +55,7 @@ pub(crate) fn leave_system_stack(
     let mut registers = Registers::default();
     registers.set(SP, Some(caller_sp));
     registers.set(GO_G, own_g);
-    Ok((Place { pc, interrupted: false }, registers))
+    Ok((CodeAddress { pc, interrupted: false }, registers))
 }
 
 #[cfg(test)]
@@ -76,7 +63,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::Source;
+    use crate::rule::RuleSource;
 
     impl Memory for HashMap<u64, u64> {
         fn word(&self, address: u64) -> Option<u64> {
@@ -96,7 +83,8 @@ mod tests {
         let memory: HashMap<u64, u64> = sound.iter().chain(changes).copied().collect();
         let mut registers = Registers::default();
         registers.set(GO_G, own_g);
-        let cursor = Cursor { place: Place { pc: 1, interrupted: false }, registers, found_by: Source::GoTable };
+        let cursor =
+            Cursor { place: CodeAddress { pc: 1, interrupted: false }, registers, found_by: RuleSource::GoTable };
         let (place, registers) = leave_system_stack(switch, &cursor, SYSTEM_SP, &memory)?;
         Ok((place.pc, registers.get(SP).unwrap()))
     }

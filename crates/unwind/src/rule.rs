@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::{
-    GoSwitch,
-    arch::{CALLEE_SAVED, Register},
-};
+use crate::arch::{CALLEE_SAVED, Register};
+
+/// A region is the code whose addresses agree above this many bits.
+pub const REGION_BITS: u32 = 16;
 
 /// What a rule was made from, and so how a frame was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
-pub enum Source {
+pub enum RuleSource {
     /// The innermost frame, which needs no rule.
     Registers,
     Sframe,
@@ -27,17 +27,17 @@ pub enum Source {
     FramePointer,
 }
 
-impl Source {
+impl RuleSource {
     /// In the order of their numbers.
-    pub const ALL: [Source; 8] = [
-        Source::Registers,
-        Source::Sframe,
-        Source::EhFrame,
-        Source::DebugFrame,
-        Source::GoTable,
-        Source::Signal,
-        Source::Code,
-        Source::FramePointer,
+    pub const ALL: [RuleSource; 8] = [
+        RuleSource::Registers,
+        RuleSource::Sframe,
+        RuleSource::EhFrame,
+        RuleSource::DebugFrame,
+        RuleSource::GoTable,
+        RuleSource::Signal,
+        RuleSource::Code,
+        RuleSource::FramePointer,
     ];
 
     pub fn word(self) -> &'static str {
@@ -46,11 +46,11 @@ impl Source {
 
     /// A table that was made from a compiler's or an assembler's CFI.
     pub(crate) fn is_cfi(self) -> bool {
-        matches!(self, Source::Sframe | Source::EhFrame | Source::DebugFrame)
+        matches!(self, RuleSource::Sframe | RuleSource::EhFrame | RuleSource::DebugFrame)
     }
 
     pub fn is_guess(self) -> bool {
-        matches!(self, Source::Code | Source::FramePointer)
+        matches!(self, RuleSource::Code | RuleSource::FramePointer)
     }
 }
 
@@ -124,14 +124,14 @@ impl Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     pub rule: Rule,
-    pub source: Source,
+    pub source: RuleSource,
 }
 
 impl Entry {
-    pub const UNKNOWN: Entry = Entry { rule: Rule::Unknown, source: Source::Registers };
-    pub const SIGNAL: Entry = Entry { rule: Rule::Signal, source: Source::Signal };
+    pub const UNKNOWN: Entry = Entry { rule: Rule::Unknown, source: RuleSource::Registers };
+    pub const SIGNAL: Entry = Entry { rule: Rule::Signal, source: RuleSource::Signal };
     pub const FRAME_POINTER: Entry =
-        Entry { rule: Rule::FramePointer { another_stack: false }, source: Source::FramePointer };
+        Entry { rule: Rule::FramePointer { another_stack: false }, source: RuleSource::FramePointer };
 }
 
 /// Receives a source's rules by address range. `None` is a rule that no [`Rule`] can express.
@@ -180,4 +180,18 @@ impl Default for Rules {
     fn default() -> Self {
         Rules { entries: vec![Entry::UNKNOWN; 2], ids: FxHashMap::default() }
     }
+}
+
+/// A function of Go's runtime, at a place where it has switched to the system stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GoSwitch {
+    /// The goroutine's `g` has the caller's registers, for as long as the goroutine stays with this thread.
+    Morestack { curg_in_m: u16 },
+    /// The same, and the `g` is also on top of the system stack.
+    Mcall { curg_in_m: u16 },
+    /// The `g` has this frame's own stack pointer. It is for Go 1.20 and earlier, where the frame has no frame pointer.
+    Systemstack { curg_in_m: u16 },
+    /// A callback may move the goroutine's stack, so the system stack has the frame's depth in it, and then the `g`.
+    /// Without a `g` there was no switch, and the first word is the stack pointer.
+    Asmcgocall { saved_at: u16, frame_bytes: u16 },
 }

@@ -6,40 +6,20 @@ use gimli::Reader;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Bytes, Entry, Place, Rule, RuleId, Rules, Section, Source,
     arch::Verifier,
-    cfi::{Cfi, Program},
+    bytes::{Bytes, Section},
+    cfi::Cfi,
+    cursor::CodeAddress,
+    fallback::Fallbacks,
+    fault::Fault,
     go::GoTable,
-    rule::Emit,
-    sframe::SframeTable,
-    spots::Spots,
+    method::Method,
+    rule::{Emit, Entry, REGION_BITS, Rule, RuleId, RuleSource, Rules},
+    sframe::lower::SframeTable,
+    walk::Found,
 };
 
-/// A region is the code whose addresses agree above this many bits.
-pub const REGION_BITS: u32 = 16;
 const REGION_BYTES: u64 = 1 << REGION_BITS;
-
-/// Which sources a table may use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Method {
-    /// Each in turn, then the code itself, then the frame pointer.
-    #[default]
-    Auto,
-    Sframe,
-    EhFrame,
-    /// Frame pointers, with tables only to recognise outermost frames and signals.
-    FramePointer,
-}
-
-impl Method {
-    /// The rule for code of which nothing is known, such as a JIT compiler's.
-    pub fn last_resort(self) -> Entry {
-        match self {
-            Method::Auto | Method::FramePointer => Entry::FRAME_POINTER,
-            Method::Sframe | Method::EhFrame => Entry::UNKNOWN,
-        }
-    }
-}
 
 /// What a table is made from. Addresses are the ELF file's own.
 #[derive(Default)]
@@ -65,42 +45,35 @@ pub struct Row {
     pub rule: RuleId,
 }
 
-/// The answer for one place.
-pub enum Found {
-    Entry(Entry),
-    /// DWARF expressions that no [`Rule`] can hold.
-    Program(Box<Program>),
-}
-
-pub struct Table {
+pub struct UnwindTable {
     method: Method,
     sframe: Option<SframeTable>,
     eh_frame: Option<Cfi>,
     debug_frame: Option<Cfi>,
     go: Option<GoTable>,
     fiber_entries: Vec<Range<u64>>,
-    spots: Spots,
+    fallbacks: Fallbacks,
     regions: FxHashMap<u64, Rc<[Row]>>,
     problem: Option<String>,
 }
 
-impl Table {
-    /// A section that cannot be read is left out, and named by [`Table::problem`].
-    pub fn new(sections: Sections, method: Method) -> Table {
+impl UnwindTable {
+    /// A section that cannot be read is left out, and named by [`UnwindTable::problem`].
+    pub fn new(sections: Sections, method: Method) -> UnwindTable {
         let mut problem = None;
         let auto = matches!(method, Method::Auto | Method::FramePointer);
         let sframe = sections.sframe.filter(|_| method != Method::EhFrame).and_then(|section| {
             SframeTable::new(&section).map_err(|error| problem = Some(format!(".sframe: {error}"))).ok()
         });
         let eh_frame = sections.eh_frame.filter(|_| method != Method::Sframe);
-        Table {
+        UnwindTable {
             method,
             sframe,
             eh_frame: eh_frame.map(|section| Cfi::eh_frame(section, sections.eh_frame_hdr)),
             debug_frame: sections.debug_frame.filter(|_| auto).map(Cfi::debug_frame),
             go: sections.go.filter(|_| auto),
             fiber_entries: sections.fiber_entries,
-            spots: Spots::new(sections.code, sections.entry_point, sections.has_interpreter, method),
+            fallbacks: Fallbacks::new(sections.code, sections.entry_point, sections.has_interpreter, method),
             regions: FxHashMap::default(),
             problem,
         }
@@ -113,7 +86,7 @@ impl Table {
 
     /// The numbers of the regions that hold code.
     pub fn region_numbers(&self) -> impl Iterator<Item = u64> {
-        self.spots.code.iter().flat_map(|segment| {
+        self.fallbacks.code.iter().flat_map(|segment| {
             let end = segment.address.saturating_add(segment.bytes.len() as u64);
             segment.address >> REGION_BITS..end.div_ceil(REGION_BYTES)
         })
@@ -133,7 +106,7 @@ impl Table {
                 run.fill(overlay(below, entry).map_or(RuleId::UNLISTED, |entry| rules.id(entry)));
             }
         });
-        self.spots.forget_code();
+        self.fallbacks.forget_code();
         let mut offset = 0;
         let row = |run: &[RuleId]| {
             offset += run.len();
@@ -150,11 +123,11 @@ impl Table {
         rows[rows.partition_point(|row| row.offset <= address as u16) - 1].rule
     }
 
-    pub fn find(&mut self, place: Place, rules: &mut Rules) -> Found {
+    pub fn find(&mut self, place: CodeAddress, rules: &mut Rules) -> Found {
         match self.row_rule(place.address(), rules) {
-            RuleId::UNCOVERED => Found::Entry(self.spots.known(place).unwrap_or_else(|| {
+            RuleId::UNCOVERED => Found::Entry(self.fallbacks.known(place).unwrap_or_else(|| {
                 let starts_function = self.function_start(place.pc) == Some(place.pc);
-                self.spots.work_out(place, starts_function)
+                self.fallbacks.work_out(place, starts_function)
             })),
             RuleId::UNLISTED => self.unlisted(place.address()),
             RuleId(id) => Found::Entry(rules.entries()[usize::from(id)]),
@@ -162,16 +135,16 @@ impl Table {
     }
 
     /// The rule that the instructions from the function's start to `place` imply, by the stack pointer alone.
-    pub fn by_prologue(&mut self, place: Place) -> Option<Entry> {
-        if let Some(known) = self.spots.by_prologue.get(&place) {
+    pub fn by_prologue(&mut self, place: CodeAddress) -> Option<Entry> {
+        if let Some(known) = self.fallbacks.by_prologue.get(&place) {
             return *known;
         }
-        self.spots.follow_prologue(self.function_start(place.address()), place)
+        self.fallbacks.follow_prologue(self.function_start(place.address()), place)
     }
 
     /// The rule for every return address that no table covers and that is nothing special, once there is one.
     pub fn rule_for_every_call(&self) -> Option<Entry> {
-        self.spots.keeps_frame_pointers().then_some(Entry::FRAME_POINTER)
+        self.fallbacks.keeps_frame_pointers().then_some(Entry::FRAME_POINTER)
     }
 
     /// Where the function around `address` starts, by its unwind entry.
@@ -202,21 +175,21 @@ impl Table {
         };
         let mut faults = Vec::new();
         for (cfi, is_from_go) in [(&self.debug_frame, self.go.is_some()), (&self.eh_frame, false)] {
-            let verifier = (verifies && !is_from_go).then(|| Verifier::new(&self.spots.code));
+            let verifier = (verifies && !is_from_go).then(|| Verifier::new(&self.fallbacks.code));
             faults.extend(cfi.as_ref().and_then(|cfi| cfi.lower(range.clone(), verifier, &mut clipped).err()));
         }
         // Above Go's own .debug_frame, which knows nothing of outermost frames or stack switches.
         if let Some(go) = &self.go {
-            faults.extend(go.lower(range.clone(), &self.spots.code, &mut clipped).err());
+            faults.extend(go.lower(range.clone(), &self.fallbacks.code, &mut clipped).err());
         }
         if let Some(sframe) = &self.sframe {
-            faults.extend(sframe.lower(range.clone(), &mut clipped).err().map(|error| format!(".sframe: {error}")));
+            faults.extend(sframe.lower(range.clone(), &mut clipped).err().map(Fault::from));
         }
         // The start-up stub's own rules may begin only after its first instruction.
-        for first in self.spots.entry_stub.iter().chain(&self.fiber_entries) {
-            clipped(first.clone(), Some(Entry { rule: Rule::Outermost, source: Source::Code }));
+        for first in self.fallbacks.entry_stub.iter().chain(&self.fiber_entries) {
+            clipped(first.clone(), Some(Entry { rule: Rule::Outermost, source: RuleSource::Code }));
         }
-        self.problem = self.problem.take().or(faults.into_iter().next());
+        self.problem = self.problem.take().or(faults.first().map(Fault::to_string));
     }
 
     fn unlisted(&mut self, address: u64) -> Found {
@@ -240,12 +213,12 @@ fn by_frame_pointer(entry: Option<Entry>) -> Entry {
 /// r12 to r15, and before version 3 none for outermost frames, signals and expressions. What it leaves out is kept.
 /// So are corrections, since both are made from the same directives.
 fn overlay(below: Option<Entry>, above: Option<Entry>) -> Option<Entry> {
-    let Some(Entry { rule: Rule::Step(mut step), source: Source::Sframe }) = above else { return above };
+    let Some(Entry { rule: Rule::Step(mut step), source: RuleSource::Sframe }) = above else { return above };
     match below?.rule {
         Rule::Outermost | Rule::Planted | Rule::Signal | Rule::FramePointer { .. } => return below,
-        _ if below?.source == Source::Code => return below,
+        _ if below?.source == RuleSource::Code => return below,
         Rule::Step(fuller) if fuller.cfa == step.cfa => step.saved[1..].copy_from_slice(&fuller.saved[1..]),
         _ => {}
     }
-    Some(Entry { rule: Rule::Step(step), source: Source::Sframe })
+    Some(Entry { rule: Rule::Step(step), source: RuleSource::Sframe })
 }

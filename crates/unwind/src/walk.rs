@@ -1,9 +1,11 @@
-//! The Rust walker. `walk.h` in the capture crate is its twin in the kernel: change both or neither.
+//! The Rust walker. `bpf/walk/walk.h` is its twin in the kernel: change both or neither.
 
 use crate::{
-    Base, Entry, Found, GoSwitch, Location, Rule, Source, Step,
     arch::{self, CALLEE_SAVED, FP, GO_G, RED_ZONE, Register, Registers, SIGNAL_PC_SLOT, SIGNAL_SLOTS, SP},
+    cfi::program::Program,
+    cursor::{CodeAddress, Cursor, Frame, Memory, Stop},
     goroutine::leave_system_stack,
+    rule::{Base, Entry, GoSwitch, Location, Rule, RuleSource, Step},
 };
 
 /// The depth at which a walk gives up.
@@ -13,63 +15,15 @@ const MAX_FRAME_POINTER_REACH: u64 = 8 << 20;
 /// What coroutine libraries give a first frame for a return address: zero in most, and the other in minicoro.
 const DUMMY_RETURN_ADDRESSES: [u64; 2] = [0, 0xdead_dead_dead_dead];
 
-/// The stopped thread's memory.
-pub trait Memory {
-    fn word(&self, address: u64) -> Option<u64>;
-}
-
 /// The stopped thread's code.
 pub trait Code {
     /// `None` where no code is mapped.
-    fn rule(&mut self, place: Place) -> Option<Found>;
+    fn rule(&mut self, place: CodeAddress) -> Option<Found>;
 
     /// A guess at a rule that does without the frame pointer, for a walk that began without it.
-    fn rule_by_prologue(&mut self, _place: Place) -> Option<Entry> {
+    fn rule_by_prologue(&mut self, _place: CodeAddress) -> Option<Entry> {
         None
     }
-}
-
-/// An instruction that was about to run, or a return address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
-    pub pc: u64,
-    pub interrupted: bool,
-}
-
-impl Place {
-    /// The address to look up. A return address may lie past its function's end, so it steps back into the call.
-    pub fn address(self) -> u64 {
-        self.pc.wrapping_sub(u64::from(!self.interrupted))
-    }
-}
-
-/// A frame that has been found and not yet stepped out of.
-#[derive(Clone, Copy, Debug)]
-pub struct Cursor {
-    pub place: Place,
-    pub registers: Registers,
-    pub found_by: Source,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame {
-    /// Within the instruction that was running or calling, so fit for looking up a name.
-    pub address: u64,
-    pub found_by: Source,
-}
-
-/// Why a walk ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    Root,
-    NoUnwindInfo,
-    /// The stack could not be read.
-    Unreadable,
-    /// A rule needs a register that an earlier one did not restore.
-    RegisterLost,
-    /// The rules led to something that is no caller: an address outside all code, or a frame below its callee.
-    BadFrame,
-    TooDeep,
 }
 
 /// Frames, innermost first, and why there are no more.
@@ -117,7 +71,7 @@ fn is_past_first_frame(frames: &[Frame], cursor: &Cursor) -> bool {
     DUMMY_RETURN_ADDRESSES.contains(&cursor.place.pc)
         && cursor.found_by.is_cfi()
         && frames.last().is_some_and(|first| first.found_by.is_cfi())
-        && cursor.registers.get(SP).is_some_and(|sp| sp.is_multiple_of(16))
+        && cursor.registers.get(SP).is_some_and(|sp| sp.is_multiple_of(arch::STACK_ALIGNMENT))
 }
 
 fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, Stop> {
@@ -132,7 +86,7 @@ fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, S
         Rule::Outermost | Rule::Planted => Err(Stop::Root),
         Rule::GoSwitch(GoSwitch::Systemstack { .. }) if cursor.registers.get(GO_G).is_none() => {
             let (place, registers) = follow_frame_pointer(cursor, sp, true, memory)?;
-            return Ok(Cursor { place, registers, found_by: Source::FramePointer });
+            return Ok(Cursor { place, registers, found_by: RuleSource::FramePointer });
         }
         Rule::GoSwitch(switch) => leave_system_stack(*switch, cursor, sp, memory),
         Rule::Signal => leave_signal(sp, memory),
@@ -142,13 +96,13 @@ fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, S
     Ok(Cursor { place, registers, found_by: entry.source })
 }
 
-fn leave_signal(sp: u64, memory: &dyn Memory) -> Result<(Place, Registers), Stop> {
+fn leave_signal(sp: u64, memory: &dyn Memory) -> Result<(CodeAddress, Registers), Stop> {
     let pc = memory.word(sp.wrapping_add(SIGNAL_PC_SLOT)).ok_or(Stop::Unreadable)?;
     let mut registers = Registers::default();
     for (number, slot) in (0..).zip(SIGNAL_SLOTS) {
         registers.set(Register(number), memory.word(sp.wrapping_add(slot)));
     }
-    Ok((Place { pc, interrupted: true }, registers))
+    Ok((CodeAddress { pc, interrupted: true }, registers))
 }
 
 fn follow_frame_pointer(
@@ -156,8 +110,8 @@ fn follow_frame_pointer(
     sp: u64,
     another_stack: bool,
     memory: &dyn Memory,
-) -> Result<(Place, Registers), Stop> {
-    let Place { pc, interrupted } = cursor.place;
+) -> Result<(CodeAddress, Registers), Stop> {
+    let CodeAddress { pc, interrupted } = cursor.place;
     if let Some(step) = interrupted.then(|| memory.word(pc)).flatten().and_then(arch::frameless_step) {
         return apply(&step, &cursor.registers, sp, memory);
     }
@@ -168,7 +122,7 @@ fn follow_frame_pointer(
     apply(&Step::frame_pointer(), &cursor.registers, sp, memory)
 }
 
-fn apply(step: &Step, callee: &Registers, sp: u64, memory: &dyn Memory) -> Result<(Place, Registers), Stop> {
+fn apply(step: &Step, callee: &Registers, sp: u64, memory: &dyn Memory) -> Result<(CodeAddress, Registers), Stop> {
     let register = |register| callee.get(register).ok_or(Stop::RegisterLost);
     let load = |address| memory.word(address).ok_or(Stop::Unreadable);
 
@@ -215,5 +169,12 @@ fn apply(step: &Step, callee: &Registers, sp: u64, memory: &dyn Memory) -> Resul
         };
         caller.set(saved, restored);
     }
-    Ok((Place { pc, interrupted: step.interrupts_caller }, caller))
+    Ok((CodeAddress { pc, interrupted: step.interrupts_caller }, caller))
+}
+
+/// The answer for one place.
+pub enum Found {
+    Entry(Entry),
+    /// DWARF expressions that no [`Rule`] can hold.
+    Program(Box<Program>),
 }

@@ -1,8 +1,7 @@
 //! SFrame sections built field by field: each encoding, and each way of being short or wrong.
 
 use dawdle_unwind::{
-    Found, Location, Method, Place, Rule, Rules, Section, Sections, Table,
-    sframe::{self, Error},
+    CodeAddress, Found, Location, Method, Rule, Rules, Section, Sections, UnwindTable, sframe, sframe::Error,
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
@@ -84,8 +83,10 @@ fn listing(bytes: Vec<u8>) -> Result<Vec<String>, Error> {
 }
 
 fn rule_at(bytes: Vec<u8>, pc: u64) -> Rule {
-    let mut table = Table::new(Sections { sframe: Some(section(bytes)), ..Sections::default() }, Method::Sframe);
-    let Found::Entry(entry) = table.find(Place { pc, interrupted: true }, &mut Rules::default()) else { panic!() };
+    let mut table = UnwindTable::new(Sections { sframe: Some(section(bytes)), ..Sections::default() }, Method::Sframe);
+    let Found::Entry(entry) = table.find(CodeAddress { pc, interrupted: true }, &mut Rules::default()) else {
+        panic!()
+    };
     entry.rule
 }
 
@@ -178,11 +179,11 @@ proptest! {
         let code = vec![Section { address: 0x1000, bytes: noise.clone().into() }];
         let (eh_frame, debug_frame) = (Some(section(noise.clone())), Some(noise.into()));
         let sections = Sections { sframe: Some(section(bytes)), eh_frame, debug_frame, code, entry_point: 0x1000, ..Sections::default() };
-        let (mut table, mut rules) = (Table::new(sections, Method::Auto), Rules::default());
+        let (mut table, mut rules) = (UnwindTable::new(sections, Method::Auto), Rules::default());
         let rows = table.region(0, &mut rules);
         prop_assert!(rows[0].offset == 0 && rows.is_sorted_by(|a, b| a.offset < b.offset));
         for pc in 0x1040..0x1060 {
-            table.find(Place { pc, interrupted: pc % 2 == 0 }, &mut rules);
+            table.find(CodeAddress { pc, interrupted: pc % 2 == 0 }, &mut rules);
         }
     }
 }
@@ -196,14 +197,15 @@ fn functions_that_all_cover_one_region_are_given_up() {
         let index = words(&[(1 - ADDRESS as i32) as u32, 1 << 16, 0, 1, info_and_repeat]).repeat(COUNT as usize);
         let header = words(&[0x0102_dee2, 0x00f8_0003, COUNT, COUNT, 3, 0, index.len() as u32]);
         let sframe = Some(section([&header, &index, PUSH_RBP[0]].concat()));
-        let mut table = Table::new(Sections { sframe, ..Sections::default() }, Method::Sframe);
+        let mut table = UnwindTable::new(Sections { sframe, ..Sections::default() }, Method::Sframe);
         table.region(0, &mut Rules::default());
         assert!(table.problem().unwrap().contains("a heap of rules"));
     }
 
     let cie = words(&[12, u32::MAX, 0x7801_0001, 0x0807_0c10]);
     let debug_frame = [cie, words(&[20, 0, 1, 0, 1 << 16, 0]).repeat(COUNT as usize)].concat();
-    let mut table = Table::new(Sections { debug_frame: Some(debug_frame.into()), ..Sections::default() }, Method::Auto);
+    let mut table =
+        UnwindTable::new(Sections { debug_frame: Some(debug_frame.into()), ..Sections::default() }, Method::Auto);
     table.region(0, &mut Rules::default());
     assert!(table.problem().unwrap().contains("a heap of rules"));
 }

@@ -10,13 +10,12 @@ use std::{
 };
 
 use anyhow::ensure;
-use clap::ValueEnum;
 use profiler::Profiler;
 use workload::{Target, Workload};
 
 use crate::{
     compare::paranoid,
-    tools::{Missing, is_root, median},
+    tools::{Missing, binary, chosen, is_root, median},
 };
 
 const COLUMNS: &str = "| workload | profiler | slowdown | its range | recorder's CPU | memory | file | whole stacks |\n\
@@ -48,17 +47,6 @@ struct Row {
     /// From the first round.
     whole: String,
     failure: Option<anyhow::Error>,
-}
-
-pub fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
-    if given.is_empty() { T::value_variants() } else { given }
-}
-
-/// The binary that is given, or else the release build.
-pub fn binary(root: &Path, given: Option<&Path>) -> anyhow::Result<PathBuf> {
-    let binary = std::path::absolute(given.unwrap_or(&root.join("target/release/dawdle")))?;
-    ensure!(binary.is_file(), "there is no {}. Run `cargo build --release`, or pass --dawdle", binary.display());
-    Ok(binary)
 }
 
 pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {

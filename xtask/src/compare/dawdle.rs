@@ -5,7 +5,10 @@ use std::{path::Path, process::Command};
 use anyhow::Context;
 use serde_json::Value;
 
-use super::{FREQUENCY, job::Job, tally::Tally};
+use super::{
+    job::{FREQUENCY, Job},
+    tally::Tally,
+};
 use crate::tools;
 
 /// The columns that only dawdle has.

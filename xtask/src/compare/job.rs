@@ -13,6 +13,9 @@ use anyhow::{Context, ensure};
 use super::peer::StrippedStarts;
 use crate::tools;
 
+/// Samples a second, for every profiler.
+pub(super) const FREQUENCY: &str = "999";
+
 const SERVER_START_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Job {

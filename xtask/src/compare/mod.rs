@@ -18,18 +18,11 @@ use std::{
 };
 
 use anyhow::ensure;
-
 use job::Job;
 use tally::Tally;
 use workload::Workload;
 
-use crate::{
-    bench::{binary, chosen},
-    tools::Missing,
-};
-
-/// Samples a second, for every profiler.
-const FREQUENCY: &str = "999";
+use crate::tools::{Missing, binary, chosen};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -5,8 +5,7 @@ use std::{path::Path, process::Command};
 use anyhow::Context;
 
 use super::{
-    FREQUENCY,
-    job::Job,
+    job::{FREQUENCY, Job},
     peer::{self, Frame, StrippedStarts},
     tally::Tally,
 };

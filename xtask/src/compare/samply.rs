@@ -6,8 +6,7 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{
-    FREQUENCY,
-    job::Job,
+    job::{FREQUENCY, Job},
     paranoid,
     peer::{self, Frame, StrippedStarts},
     tally::Tally,

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::Context;
 
-use super::{SONAME, VERSION, notices, watch};
+use super::{
+    build::{SONAME, VERSION, watch},
+    notices,
+};
 use crate::tools::{find, output, shell};
 
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";

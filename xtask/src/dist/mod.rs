@@ -1,5 +1,6 @@
 //! What a release is made of, and checks that each way of installing it works.
 
+mod build;
 mod deb;
 mod notices;
 mod sources;
@@ -10,16 +11,10 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
+use build::{LIBRARY_TARGET, SONAME, STATIC_TARGET, VERSION, cargo, watch};
 
 use crate::tools::{find, is_root, output, shell};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-const STATIC_TARGET: &str = "x86_64-unknown-linux-musl";
-/// Programs that link the library use the system's C library.
-const LIBRARY_TARGET: &str = "x86_64-unknown-linux-gnu";
-/// Its number changes only if `dawdle.h` breaks programs that were built before.
-const SONAME: &str = "libdawdle.so.0";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -62,18 +57,6 @@ pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
     if options.check.contains(&Way::Crates) {
         sources::check_crates(root, &target.join("dist-check"))?;
     }
-    Ok(())
-}
-
-fn cargo(folder: &Path, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    command.args(arguments.split(' ')).current_dir(folder);
-    command
-}
-
-/// With its output on the terminal.
-fn watch(command: &mut Command) -> anyhow::Result<()> {
-    ensure!(command.status().with_context(|| format!("cannot run {command:?}"))?.success(), "{command:?} failed");
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Write, fs, path::Path};
 use anyhow::Context;
 use serde_json::Value;
 
-use super::{STATIC_TARGET, cargo};
+use super::build::{STATIC_TARGET, cargo};
 use crate::tools::output;
 
 const FILE_NAMES: [&str; 5] = ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE"];

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use super::{VERSION, cargo, watch};
+use super::build::{VERSION, cargo, watch};
 use crate::tools::shell;
 
 /// A folder outside the checkout.

@@ -9,10 +9,7 @@ use std::{
     process::Command,
 };
 
-use crate::{
-    bench::binary,
-    tools::{Cost, measure},
-};
+use crate::tools::{Cost, binary, measure};
 
 const FILE: &str = "profile.dawdle";
 const COMMANDS: &[&str] = &[

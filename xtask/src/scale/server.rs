@@ -6,7 +6,7 @@ use std::{
     io::{self, Write},
 };
 
-use dawdle_profile::*;
+use dawdle_profile::{Language, RequestId, Sink, *};
 
 const THREADS: u32 = 64;
 const PID: u32 = 1000;
@@ -35,7 +35,7 @@ impl Random {
 
 /// Each branches off from an earlier one, and is up to `deepest` frames deep.
 fn stacks(
-    writer: &mut Writer<impl Write>,
+    writer: &mut Writer<impl Sink>,
     random: &mut Random,
     kind: ModuleKind,
     count: usize,
@@ -45,7 +45,7 @@ fn stacks(
     let frame = |number: u64| {
         let function = writer.string(&format!("{}::part_{}::function_{}", kind.word(), number / 400, number / 4));
         let frame = writer.frame(module, number * 64, Some(number / 4 * 256));
-        writer.names(frame, &[Name { function, file, line: number as u32 + 1 }]);
+        writer.names(frame, Language::Native, &[Name { function, file, line: number as u32 + 1, ..Name::default() }]);
         frame
     };
     let frames: Vec<FrameId> = (0..FUNCTIONS * 4).map(frame).collect();
@@ -138,8 +138,7 @@ pub fn write(out: impl Write, events: u64) -> io::Result<u64> {
                 latencies[name].add(latency_ns);
                 done += 1;
                 writer.request(&Request {
-                    transaction_ns: None,
-                    socket: None,
+                    id: RequestId(done),
                     pid: PID,
                     activity,
                     name: names[name],
@@ -148,9 +147,8 @@ pub fn write(out: impl Write, events: u64) -> io::Result<u64> {
                     outcome: Outcome::Done,
                     // Most are kept only because an event names them.
                     weight: if done % 4 == 0 { 4 } else { 0 },
-                    is_partial: false,
                     stints: vec![Stint { tid: PID + at as u32, from_ns: start_ns, to_ns: now + 1 }],
-                    wakes: Vec::new(),
+                    ..Request::default()
                 });
             }
             // Otherwise its next event is between requests.

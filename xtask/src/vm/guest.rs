@@ -58,7 +58,6 @@ pub enum Verdict {
 pub struct Outcome {
     pub test: String,
     pub verdict: Verdict,
-    pub attempt: u32,
 }
 
 struct Qemu(Child);
@@ -98,17 +97,20 @@ impl Guest<'_> {
             };
             writeln!(log, "{line}")?;
             match line.split_whitespace().skip_while(|word| !word.starts_with('@')).collect::<Vec<_>>()[..] {
-                ["@began", test, _] => (began, silence, doing) = (Instant::now(), Duration::ZERO, test.into()),
-                ["@ended", test, attempt, status] => {
-                    let verdict = judge(&exchange.join(format!("{test}.{attempt}.log")), status);
+                ["@began", test] => (began, silence, doing) = (Instant::now(), Duration::ZERO, test.into()),
+                ["@ended", test, status] => {
+                    let said = exchange.join(format!("{test}.log"));
+                    let verdict = judge(&said, status);
                     let word = match verdict {
                         Verdict::Passed => "ok",
                         Verdict::Skipped(_) => "skipped",
                         Verdict::Failed(_) => "FAILED",
                     };
                     println!("{:24} {word:7} {:4} s  {test}", self.kernel.release, began.elapsed().as_secs());
-                    outcomes.retain(|earlier| earlier.test != test);
-                    outcomes.push(Outcome { test: test.into(), verdict, attempt: attempt.parse()? });
+                    for figure in fs::read_to_string(&said).unwrap_or_default().split("FIGURE").skip(1) {
+                        println!("{:24} {}", self.kernel.release, figure.lines().next().unwrap_or_default());
+                    }
+                    outcomes.push(Outcome { test: test.into(), verdict });
                 }
                 ["@done", taints] => {
                     ensure!(taints.parse::<u64>()? & WARNED == 0, "the kernel printed a warning on its console");

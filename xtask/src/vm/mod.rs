@@ -3,7 +3,7 @@
 mod builds;
 mod guest;
 mod kernel;
-mod plan;
+pub(crate) mod plan;
 
 use std::{
     fs,
@@ -15,24 +15,10 @@ use std::{
 use anyhow::{Context, ensure};
 use guest::{Cpus, Guest, Outcome, Verdict};
 use kernel::Kernel;
+use plan::Options;
 use serde_json::Value;
 
 use crate::tools::{find, output};
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// Run only the tests that were written for this, as CI does
-    #[arg(long, conflicts_with = "tests")]
-    short: bool,
-    /// A series that apt has, or the path of a Debian linux-image package
-    #[arg(long, value_name = "SERIES|DEB", default_values = ["6.1", "6.12"])]
-    kernel: Vec<String>,
-    /// Give every test two CPUs and the host's clock, which takes a quiet host
-    #[arg(long)]
-    two_cpus: bool,
-    /// Run the tests whose names contain one of these, even those that are left out otherwise
-    tests: Vec<String>,
-}
 
 pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
     find(guest::QEMU, "apt install qemu-system-x86")?;
@@ -93,10 +79,9 @@ fn summarise(release: &str, outcomes: &[Outcome]) -> bool {
     let passed = outcomes.iter().filter(|outcome| outcome.verdict == Verdict::Passed).count();
     println!("\n{release}: {passed} of {} passed", outcomes.len());
     let (is_ci, mut is_good) = (std::env::var("CI").as_deref() == Ok("true"), true);
-    for Outcome { test, verdict, attempt } in outcomes {
+    for Outcome { test, verdict } in outcomes {
         match verdict {
-            Verdict::Passed if *attempt == 1 => {}
-            Verdict::Passed => println!("  {test} passed only at attempt {attempt}"),
+            Verdict::Passed => {}
             Verdict::Skipped(lack) => {
                 println!("  {test} was skipped: it needs {lack}");
                 is_good &= !is_ci || lack.starts_with("Linux ");

@@ -2,8 +2,6 @@
 
 use anyhow::ensure;
 
-use super::Options;
-
 const SHORT_FORM: &str = "kernels::";
 
 /// Why, and the beginnings of the names.
@@ -134,4 +132,19 @@ pub fn choose(mut tests: Vec<String>, ignored: &[String], options: &Options) -> 
     }
     ensure!(!tests.is_empty(), "no test has such a name");
     Ok(tests)
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the tests that were written for this, as CI does
+    #[arg(long, conflicts_with = "tests")]
+    short: bool,
+    /// A series that apt has, or the path of a Debian linux-image package
+    #[arg(long, value_name = "SERIES|DEB", default_values = ["6.1", "6.12"])]
+    pub kernel: Vec<String>,
+    /// Give every test two CPUs and the host's clock, which takes a quiet host
+    #[arg(long)]
+    pub two_cpus: bool,
+    /// Run the tests whose names contain one of these, even those that are left out otherwise
+    tests: Vec<String>,
 }

@@ -12,14 +12,11 @@ echo 0 > /proc/sys/kernel/perf_cpu_time_max_percent
 cd /tmp || exit
 
 for test in $(/run/busybox cat $exchange/tests); do
-    for attempt in 1 2 3; do
-        echo "@began $test $attempt"
-        timeout --kill-after 10 "$LIMIT" "$TESTS" --exact --include-ignored "$test" > /run/said 2>&1 < /dev/null
-        status=$?
-        cp /run/said "$exchange/$test.$attempt.log"
-        echo "@ended $test $attempt $status"
-        [ $status -ne 0 ] || break
-    done
+    echo "@began $test"
+    timeout --kill-after 10 "$LIMIT" "$TESTS" --exact --include-ignored "$test" > /run/said 2>&1 < /dev/null
+    status=$?
+    cp /run/said "$exchange/$test.log"
+    echo "@ended $test $status"
 done
 read -r taints < /proc/sys/kernel/tainted
 echo "@done $taints"

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    DiffStack,
     matching::{Names, merged},
     noise::{FEWEST_EVENTS, Judge},
+    stack::DiffStack,
 };
-use crate::Doing;
+use crate::view::Doing;
 
 /// For each function, those that are counted as part of it.
 pub(super) type Folded = BTreeMap<u32, BTreeSet<u32>>;

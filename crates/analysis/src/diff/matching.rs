@@ -4,8 +4,9 @@ use dawdle_profile::{Module, ModuleKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    DiffStack, Tallies,
+    noise::Tallies,
     side::{Side, Symbol},
+    stack::DiffStack,
 };
 
 /// What compilers append to the copies and pieces of a function. A recording is mostly free of them already, but
@@ -153,7 +154,7 @@ pub(super) fn merged(stacks: impl IntoIterator<Item = DiffStack>) -> Vec<DiffSta
 
 #[cfg(test)]
 mod tests {
-    use super::stable_name;
+    use crate::diff::matching::stable_name;
 
     #[test]
     fn what_differs_between_builds_is_left_out_of_a_name() {

@@ -2,17 +2,18 @@
 
 mod inlining;
 mod matching;
-mod noise;
-mod rows;
-mod side;
+pub(crate) mod noise;
+pub(crate) mod rows;
+pub(crate) mod side;
+pub(crate) mod stack;
 
-use noise::Judge;
-pub use noise::{Change, Tallies, Verdict};
-pub use rows::{FunctionChange, RequestChange, WaitChange};
+use noise::{Change, Judge, Tallies, Verdict};
+use rows::{FunctionChange, RequestChange, WaitChange};
 use serde::Serialize;
-pub use side::Side;
+use side::Side;
+use stack::DiffStack;
 
-use crate::Doing;
+use crate::view::Doing;
 
 /// With fewer on either side, requests are hardly what the program was busy with.
 const FEWEST_REQUESTS: u64 = 20;
@@ -68,15 +69,6 @@ pub struct Recording {
     pub requests: Option<u64>,
 }
 
-#[derive(Debug)]
-pub struct DiffStack {
-    /// Indices into [`Diff::names`]: user functions, root first, after the reason where the stack is cut.
-    pub frames: Vec<u32>,
-    pub doing: Doing,
-    /// [`Diff::change`] gives their times. Merge them first for a node of a flame graph.
-    pub tallies: Tallies,
-}
-
 /// Something that grew by more than a threshold.
 #[derive(Debug, Serialize)]
 pub struct Regression {
@@ -86,8 +78,23 @@ pub struct Regression {
     pub percent: f64,
 }
 
-/// The error says why the two cannot be compared.
-pub fn diff(before: &Side, after: &Side, per: Option<Per>) -> Result<Diff, String> {
+/// Why two recordings cannot be compared.
+#[derive(Debug, thiserror::Error)]
+pub enum Incomparable {
+    #[error("BEFORE measures {before} and AFTER {after}. Record both alike, or choose one with --event")]
+    Units { before: String, after: String },
+    #[error("neither profile has an event that passes the filters, so there is nothing to compare")]
+    Empty,
+    #[error(
+        "{0} has only some of its requests, because the probes were out for a part of the time. Use --per second, or \
+         record with --probe-budget 100"
+    )]
+    UnseenRequests(&'static str),
+    #[error("no request was done in {0}. Use --per second or --per run")]
+    NoRequests(&'static str),
+}
+
+pub fn diff(before: &Side, after: &Side, per: Option<Per>) -> Result<Diff, Incomparable> {
     let sides = [before, after];
     let per = per.unwrap_or_else(|| natural_divisor(sides));
     refuse_unlike(sides, per)?;
@@ -151,25 +158,19 @@ fn natural_divisor(sides: [&Side; 2]) -> Per {
     }
 }
 
-fn refuse_unlike(sides: [&Side; 2], per: Per) -> Result<(), String> {
+fn refuse_unlike(sides: [&Side; 2], per: Per) -> Result<(), Incomparable> {
     let [before, after] = sides.map(|side| side.unit.as_deref().unwrap_or("time"));
     if before != after {
-        return Err(format!(
-            "BEFORE measures {before} and AFTER {after}. Record both alike, or choose one with --event"
-        ));
+        return Err(Incomparable::Units { before: before.into(), after: after.into() });
     }
     if sides.iter().all(|side| side.events == 0 && side.requests.is_empty()) {
-        return Err("neither profile has an event that passes the filters, so there is nothing to compare".into());
+        return Err(Incomparable::Empty);
     }
     if let Some(side) = (0..2).find(|&side| per == Per::Request && !sides[side].has_all_requests) {
-        return Err(format!(
-            "{} has only some of its requests, because the probes were out for a part of the time. Use --per second, or \
-             record with --probe-budget 100",
-            SIDES[side]
-        ));
+        return Err(Incomparable::UnseenRequests(SIDES[side]));
     }
     match (0..2).find(|&side| per == Per::Request && sides[side].request_count() == 0) {
-        Some(side) => Err(format!("no request was done in {}. Use --per second or --per run", SIDES[side])),
+        Some(side) => Err(Incomparable::NoRequests(SIDES[side])),
         None => Ok(()),
     }
 }

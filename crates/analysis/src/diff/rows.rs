@@ -7,12 +7,13 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
-    Change, DiffStack, Side, Tallies,
     inlining::Folded,
     matching::Names,
-    noise::{Judge, Tally},
+    noise::{Change, Judge, Tallies, Tally},
+    side::Side,
+    stack::DiffStack,
 };
-use crate::Doing;
+use crate::view::Doing;
 
 /// A wait is known by this many of the program's innermost functions, and the library function that they called.
 const WAIT_FRAMES: usize = 5;

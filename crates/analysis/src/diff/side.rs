@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::noise::{SLICES, Tally};
 use crate::{
-    Doing, Filter, View,
-    focus::steps_of,
-    pile::{Pile, Place},
+    filter::choice::Filter,
+    stacks::focus::steps_of,
+    sums::stack_key::{KernelPart, StackKey},
+    view::{Doing, View},
 };
 
 /// A function as one build has it.
@@ -54,11 +55,15 @@ impl Side {
         view.narrow(filter);
         let (profile, range) = (&view.profile, filter.range(&view.profile));
         let slice_ns = (range.end - range.start) / SLICES as u64 + 1;
-        let (mut piles, mut running) = (FxHashMap::<Pile, Tally>::default(), FxHashMap::<StringId, Tally>::default());
+        let (mut by_key, mut running) =
+            (FxHashMap::<StackKey, Tally>::default(), FxHashMap::<StringId, Tally>::default());
         for event in view.unordered_events() {
             let slice = (event.time_ns.saturating_sub(range.start) / slice_ns).min(SLICES as u64 - 1) as usize;
             for (doing, ns) in view.parts(&event) {
-                piles.entry(Pile { place: Place::User, ..Pile::of(&view, &event, doing) }).or_default().add(slice, ns);
+                by_key
+                    .entry(StackKey { place: KernelPart::User, ..StackKey::of(&view, &event, doing) })
+                    .or_default()
+                    .add(slice, ns);
             }
             if event.wait().is_none()
                 && let Some(request) = view.lifetime_of(&event)
@@ -68,9 +73,9 @@ impl Side {
         }
         let (mut symbols, mut known) = (Vec::new(), FxHashMap::<(ModuleId, FunctionId), u32>::default());
         let mut of_frames = vec![Vec::new(); profile.frames().count()];
-        let mut stack = |(pile, tally): (Pile, Tally)| {
+        let mut stack = |(key, tally): (StackKey, Tally)| {
             let mut path = Vec::new();
-            for id in profile.stack(pile.frames) {
+            for id in profile.stack(key.frames) {
                 let (frame, of_frame) = (profile.frame(id), &mut of_frames[id.index()]);
                 for (depth, step) in steps_of(&view, id).iter().enumerate().skip(of_frame.len()) {
                     let at = *known.entry((frame.module, step.function)).or_insert_with(|| {
@@ -87,9 +92,9 @@ impl Side {
                 path.extend(of_frame.iter().rev());
             }
             path.reverse();
-            Stack { symbols: path, end: pile.end, doing: pile.doing, tally }
+            Stack { symbols: path, end: key.end, doing: key.doing, tally }
         };
-        let stacks = piles.into_iter().map(&mut stack).collect();
+        let stacks = by_key.into_iter().map(&mut stack).collect();
         let request = |(name, latencies): (&StringId, &Latencies)| {
             (profile.string(*name).into(), (latencies.clone(), running.remove(name).unwrap_or_default()))
         };
@@ -100,7 +105,7 @@ impl Side {
             events: profile.events.len() as u64,
             lost: profile.counters.group(counter::LOST).fold(0, |total, (_, count)| total.saturating_add(count)),
             has_all_requests: !profile.counters.has_unseen_requests(),
-            agents: profile.counters.get(counter::SUMMED_AGENTS),
+            agents: profile.agents().unwrap_or(0),
             modules: profile.modules().map(|(_, module)| module.clone()).collect(),
             symbols,
             stacks,

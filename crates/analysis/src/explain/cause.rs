@@ -5,12 +5,13 @@ use std::ops::Range;
 use dawdle_profile::{Event, StackId, ThreadId, Waker, WakerKind};
 
 use super::{
-    Explainer, PartKind, Reason, Release, Site,
+    Explainer,
+    explanation::{PartKind, Reason, Release, Site},
     history::{Histories, transaction_start},
     merge::merge,
     timeline::{Piece, overlap, phases},
 };
-use crate::{RequestFacts, focus::focus, view::thread_family};
+use crate::{requests::summary::RequestFacts, stacks::focus::focus, view::thread_family};
 
 const MAX_HOPS: usize = 8;
 /// Of threads that waited at the same place and only passed a lock on, this many are shown, and this many passed over.

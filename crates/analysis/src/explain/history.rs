@@ -3,7 +3,7 @@
 use dawdle_profile::Request;
 use rustc_hash::FxHashMap;
 
-use crate::View;
+use crate::view::View;
 
 const MOST_IN_TRANSACTION: usize = 8;
 const MOST_OTHERWISE: usize = 3;

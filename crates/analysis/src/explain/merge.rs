@@ -5,10 +5,10 @@ use std::ops::Range;
 use dawdle_profile::{StackId, UserStack};
 use rustc_hash::FxHashMap;
 
-use super::{PartKind, timeline::Piece};
+use super::{explanation::PartKind, timeline::Piece};
 use crate::{
-    View,
-    focus::{Label, focus, own_chain},
+    stacks::focus::{Label, focus, own_chain},
+    view::View,
 };
 
 /// A kind of time and the frames that matter. Samples in a function and in the library calls it makes are one.

@@ -8,7 +8,7 @@ use std::{
 use dawdle_profile::{Request, Socket};
 
 use super::{
-    PartKind,
+    explanation::PartKind,
     timeline::{Piece, Stretch, Timelines},
 };
 

@@ -6,12 +6,13 @@ use dawdle_profile::{Latencies, Outcome, Request, StringId};
 use serde::Serialize;
 
 use super::{
-    Explainer, Part,
+    Explainer,
+    explanation::Part,
     merge::{Likeness, merge},
     split::split,
     timeline::Piece,
 };
-use crate::View;
+use crate::view::View;
 
 /// Typical requests are those between these percentiles.
 const TYPICAL: (f64, f64) = (40.0, 60.0);

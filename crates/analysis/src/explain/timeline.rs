@@ -5,8 +5,8 @@ use std::ops::Range;
 use dawdle_profile::{Event, State, ThreadId, Wait};
 use rustc_hash::FxHashMap;
 
-use super::PartKind;
-use crate::{Doing, View};
+use super::explanation::PartKind;
+use crate::view::{Doing, View};
 
 const SLACK_PERIODS: f64 = 4.0;
 /// A thread that waits again within this much time of its own has done nothing between.

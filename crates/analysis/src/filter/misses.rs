@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use dawdle_profile::{Functions, Profile, Thread};
 
-use super::{Filter, names_task};
+use super::{choice::Filter, names_task};
 
 const MOST_SUGGESTIONS: usize = 5;
 /// By the Jaro-Winkler measure, from 0 to 1.

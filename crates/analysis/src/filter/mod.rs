@@ -1,61 +1,54 @@
 //! Choosing events.
 
-mod misses;
+pub(crate) mod choice;
+pub(crate) mod misses;
 mod requests;
 
 use std::ops::Range;
 
-use dawdle_profile::{Activity, Event, Profile, State, StringId, Thread};
-pub use misses::Miss;
-pub(crate) use misses::similar;
+use choice::{EventKind, Filter, IdleWaits};
+use dawdle_profile::{Activity, Event, Profile, Requests, StringId, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::View;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventKind {
-    Cpu,
-    Wait,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum IdleWaits {
-    #[default]
-    Include,
-    Exclude,
-    Only,
-}
-
-/// An event must pass every part that is given, and any one value of a list.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter {
-    pub kind: Option<EventKind>,
-    /// The name of a counted event, whose samples then stand in for those that weigh time.
-    pub event: Option<String>,
-    pub states: Vec<State>,
-    pub pids: Vec<u32>,
-    /// Parts of process names.
-    pub processes: Vec<String>,
-    /// Thread ids, or parts of thread names.
-    pub threads: Vec<String>,
-    /// Parts of the name of a function on the user or kernel stack.
-    pub functions: Vec<String>,
-    /// As [`dawdle_profile::Activity::text`] has them.
-    pub activities: Vec<String>,
-    /// Parts of a request's name.
-    pub requests: Vec<String>,
-    /// Keys and values, all of which an event must have.
-    pub labels: Vec<(String, String)>,
-    /// From the start of the recording. Waits are cut to the range.
-    pub from_ns: Option<u64>,
-    pub to_ns: Option<u64>,
-    pub idle: IdleWaits,
-}
+use crate::view::View;
 
 /// Whatever the letter case.
 fn contains_any(name: &str, parts: &[String]) -> bool {
     let name = name.to_lowercase();
     parts.iter().any(|part| name.contains(&part.to_lowercase()))
+}
+
+impl View {
+    pub fn new(profile: Profile, filter: &Filter) -> View {
+        let mut view = View::with_all_events(profile, filter);
+        filter.apply(&mut view);
+        view
+    }
+
+    /// Filters the events of a view [that has them all](View::with_all_events).
+    pub fn narrow(&mut self, filter: &Filter) {
+        filter.apply(self);
+    }
+
+    /// For listing and explaining requests: what chooses events chooses the requests that have such an event.
+    pub fn of_requests(profile: Profile, filter: &Filter) -> View {
+        let mut view = View::with_all_events(profile, filter);
+        filter.apply_to_requests_by_events(&mut view);
+        view
+    }
+
+    /// Only the requests are filtered. Explaining one needs the events of all others.
+    pub fn with_all_events(mut profile: Profile, filter: &Filter) -> View {
+        filter.choose_unit(&mut profile);
+        let mut view = View::unfiltered(profile);
+        filter.apply_to_requests(&mut view);
+        // Its requests only stand for their names.
+        if !view.profile.has_timeline() {
+            view.remember_requests();
+            view.profile.requests = Requests::default();
+        }
+        view
+    }
 }
 
 impl Filter {

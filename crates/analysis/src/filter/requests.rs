@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use dawdle_profile::{Event, Latencies, Outcome, Profile, Request, StringId};
 use rustc_hash::FxHashSet;
 
-use super::{Filter, IdleWaits, Matcher, contains_any};
-use crate::View;
+use super::{
+    Matcher,
+    choice::{Filter, IdleWaits},
+    contains_any,
+};
+use crate::view::View;
 
 impl Filter {
     /// By what is known of a request itself: its name, id, process, threads and time.
@@ -47,11 +51,11 @@ impl Filter {
             return;
         }
         let mut allows = self.of_events(view);
-        let key = |event: Event| view.lifetime_of(&event).map(|request| request.key());
+        let key = |event: Event| view.lifetime_of(&event).map(|request| request.id);
         let chosen: FxHashSet<_> =
             view.unordered_events().filter(|event| allows(view, event)).filter_map(key).collect();
         view.remember_requests();
-        choose(&mut view.profile, |request| chosen.contains(&(request.pid, request.activity, request.start_ns)), true);
+        choose(&mut view.profile, |request| chosen.contains(&request.id), true);
     }
 }
 

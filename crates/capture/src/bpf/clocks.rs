@@ -9,8 +9,8 @@ use dawdle_perf::{Attr, Event, Scope, now};
 
 use super::{abi, decode::Decoder, map::Map};
 use crate::{
-    Error,
-    preflight::{paranoia_behind, shortest_period_ns},
+    error::Error,
+    machine::preflight::{paranoia_behind, shortest_period_ns},
 };
 
 /// Events are read within this many changes.

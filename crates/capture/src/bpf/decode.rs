@@ -1,11 +1,11 @@
 //! From the bytes that the BPF programs write to raw events.
 
-use dawdle_assemble::{
-    Call, JournalEntry, RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, Rest, Slot, StackCopy, Task,
-    Unfinished,
+use dawdle_events::{
+    RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, RequestChange, RequestEvent, Rest, Slot, StackCopy,
+    Task, Unfinished,
 };
-use dawdle_profile::{Activity, Level, State};
-use dawdle_unwind::{Cursor, Frame, Place, Source, Stop, arch::Registers};
+use dawdle_profile::{Activity, Level, RequestSource, State};
+use dawdle_unwind::{CodeAddress, Cursor, Frame, RuleSource, Stop, arch::Registers};
 use zerocopy::FromBytes;
 
 use super::abi::{self, kind, level, state, stop};
@@ -42,8 +42,8 @@ pub fn task(names: abi::Names) -> Task {
     Task { pid: names.pid, tid: names.tid, process: names.process, thread: names.thread }
 }
 
-fn source(number: u64) -> Source {
-    Source::ALL.get(number as usize).copied().unwrap_or(Source::FramePointer)
+fn source(number: u64) -> RuleSource {
+    RuleSource::ALL.get(number as usize).copied().unwrap_or(RuleSource::FramePointer)
 }
 
 impl Decoder {
@@ -71,14 +71,16 @@ impl Decoder {
             kind::WAKER => {
                 RawKind::Waker { woken_tid: header.other.tid, out_time: self.own_time(header.out_time), told: None }
             }
-            kind::PARTING => RawKind::Parting { is_exiting: header.is_exiting != 0 },
+            kind::EXIT_STACK => RawKind::ExitStack { is_exiting: header.is_exiting != 0 },
             kind::USER_STACK => RawKind::UserStack { cookie },
-            kind::REHEARSAL => RawKind::Rehearsal,
+            kind::WALK_START => RawKind::WalkStart,
             _ => return None,
         };
         let (kernel, user) = written.words.split_at(header.kernel_depth.into());
-        let frame =
-            |word: u64| Frame { address: word % (1 << abi::ADDRESS_BITS), found_by: source(word >> abi::ADDRESS_BITS) };
+        let frame = |word: u64| Frame {
+            address: word % (1 << abi::size::ADDRESS_BITS),
+            found_by: source(word >> abi::size::ADDRESS_BITS),
+        };
         let frames = user.iter().copied().map(u64::from_ne_bytes).map(frame).collect();
         let context = RawContext {
             time: self.own_time(header.time),
@@ -92,10 +94,16 @@ impl Decoder {
         Some(RawEvent { context, kernel_stack: kernel.iter().copied().map(u64::from_ne_bytes).collect(), kind })
     }
 
-    pub fn socket_read(&self, bytes: &[u8]) -> Option<JournalEntry> {
+    pub fn socket_read(&self, bytes: &[u8]) -> Option<RequestEvent> {
         let (read, _) = abi::Read::read_from_prefix(bytes).ok().filter(|_| bytes[0] == kind::SOCKET_READ)?;
-        let call = Call::Read { arrived: (read.arrived != 0).then(|| self.own_time(read.arrived)) };
-        Some(JournalEntry { time: self.own_time(read.time), pid: read.pid, tid: read.tid, call })
+        let change = RequestChange::SocketRead { arrived: (read.arrived != 0).then(|| self.own_time(read.arrived)) };
+        Some(RequestEvent {
+            time: self.own_time(read.time),
+            pid: read.pid,
+            tid: read.tid,
+            source: RequestSource::Socket,
+            change,
+        })
     }
 
     fn wait(&self, header: &abi::Event) -> RawWait {
@@ -119,9 +127,9 @@ impl Decoder {
 
 fn activity(header: &abi::Event) -> Activity {
     match header.activity_kind {
-        abi::activity::NONE => Activity::None,
-        abi::activity::ID => Activity::Id(u128::from_le_bytes(header.activity) as u64),
-        abi::activity::TRACE => Activity::Trace(header.activity),
+        abi::activity::NO_ACTIVITY => Activity::None,
+        abi::activity::ACTIVITY_ID => Activity::Id(u128::from_le_bytes(header.activity) as u64),
+        abi::activity::ACTIVITY_TRACE => Activity::Trace(header.activity),
         _ => Activity::Unknown,
     }
 }
@@ -136,14 +144,14 @@ fn labels(written: &Written<'_>) -> Option<RawLabels> {
         written.labels.chunks(size_of::<abi::GoLabel>()).filter_map(|bytes| abi::GoLabel::read_from_bytes(bytes).ok());
     match written.header.label_kind {
         abi::labels::OTEL_ATTRIBUTES => Some(RawLabels::OtelAttributes(written.labels.into())),
-        abi::labels::GO => Some(RawLabels::Pairs(go_labels.map(pair).collect())),
+        abi::labels::GO_LABELS => Some(RawLabels::Pairs(go_labels.map(pair).collect())),
         _ => None,
     }
 }
 
 fn rest(written: &Written<'_>) -> Rest {
     if let Some(at) = &written.cursor {
-        let place = Place { pc: at.pc, interrupted: at.interrupted != 0 };
+        let place = CodeAddress { pc: at.pc, interrupted: at.interrupted != 0 };
         let cursor =
             Cursor { place, registers: Registers::new(at.registers, at.known), found_by: source(at.found_by.into()) };
         let mut memory = StackCopy::default();

@@ -4,8 +4,7 @@ use std::fs;
 
 use dawdle_assemble::Assembler;
 
-use super::BpfEngine;
-use crate::spool::Spool;
+use super::{loaded::Loaded, tables::KernelTables};
 
 const LOOK_INTERVAL_NS: u64 = 25_000_000;
 /// The rings of the CPUs have room for so many threads to wake at once.
@@ -19,18 +18,24 @@ fn live_threads() -> Option<usize> {
     fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(4)?.parse().ok()
 }
 
-impl BpfEngine {
+#[derive(Default)]
+pub struct Growth {
+    next_look: u64,
+}
+
+impl Growth {
     /// If the kernel refuses the memory, what does not fit is counted as lost.
-    pub(super) fn grow(&mut self, time: u64, assembler: &Assembler<Spool>) {
-        if time < self.next_growth {
+    pub fn look(&mut self, loaded: &mut Loaded, tables: &mut KernelTables, assembler: &mut Assembler) {
+        let time = dawdle_perf::now();
+        if time < self.next_look {
             return;
         }
-        self.next_growth = time + LOOK_INTERVAL_NS;
-        let adopted = self.totals()(|cpu| cpu.adopted) as usize;
+        self.next_look = time + LOOK_INTERVAL_NS;
+        let adopted = loaded.totals()(|cpu| cpu.adopted) as usize;
         let threads = if adopted > FEW_THREADS { live_threads().map_or(adopted, |live| live.min(adopted)) } else { 0 };
         if threads > FEW_THREADS {
-            _ = self.rings.widen((threads * OVERFLOW_BYTES_PER_THREAD).next_power_of_two().min(MOST_OVERFLOW_BYTES));
-            _ = self.tables.make_room_for(assembler.live_targets());
+            _ = loaded.rings.widen((threads * OVERFLOW_BYTES_PER_THREAD).next_power_of_two().min(MOST_OVERFLOW_BYTES));
+            _ = tables.make_room_for(assembler.processes().live_targets());
         }
     }
 }

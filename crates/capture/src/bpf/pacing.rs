@@ -2,24 +2,28 @@
 
 use std::{cell::Cell, time::Duration};
 
-use dawdle_assemble::{Assembler, RawEvent, RawKind, Slot};
+use dawdle_assemble::Assembler;
+use dawdle_events::{RawEvent, RawKind, Slot};
 use dawdle_perf::now;
-use dawdle_probes::{Governor as Slots, Order, Usage};
 use dawdle_profile::{Counters, counter};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{
-    BpfEngine, abi,
-    governor::{Doublings, Governor, Spent},
+use super::loaded::{Costs, Loaded};
+use crate::{
+    budget::{
+        duty_cycle::{DutyCycle as Slots, Order, Usage},
+        governor::{Doublings, Governor, Spent},
+    },
+    error::Error,
+    machine::live_memory::LiveMemory,
 };
-use crate::{Error, engine::Engine, live_memory::LiveMemory, spool::Spool};
 
 const MS: u64 = 1_000_000;
 const STEP_NS: u64 = 100 * MS;
 const LONGEST_TICK_PERIOD_NS: u64 = 260 * MS;
 /// Ticks are a small part of such a recording's cost, and fewer would leave nothing to read.
-const LONGEST_FRUGAL_TICK_PERIOD_NS: u64 = 55 * MS;
+const LONGEST_CONTINUOUS_TICK_PERIOD_NS: u64 = 55 * MS;
 const LONGEST_WAIT_PERIOD_NS: u64 = 1100 * MS;
 /// The weight of a tick is right only if its period has had time to pass.
 const PERIODS_BETWEEN_CHANGES: u64 = 4;
@@ -31,7 +35,7 @@ const MOST_FOR_AN_EVENT_NS: f64 = 10_000.0;
 const LEAST_SHARE: f64 = 0.25;
 /// On many CPUs the budget may allow more events than one thread can read. They get this share of its time.
 const BUSIEST_RECORDER: f64 = 0.5;
-/// What a frugal recording sets aside for naming and writing.
+/// What a continuous recording sets aside for naming and writing.
 const OTHER_THREADS_SHARE: f64 = 0.1;
 /// What a profile says of longer periods, and of slots.
 pub const GOVERNOR_NOTES: [&str; 2] = [
@@ -39,16 +43,6 @@ pub const GOVERNOR_NOTES: [&str; 2] = [
     "to stay within --max-overhead, waits were recorded in slots that stand for the time between them, and are cut where \
      a slot ends",
 ];
-
-/// Totals at a moment.
-#[derive(Clone, Copy, Default)]
-pub struct Costs {
-    pub ticks: u64,
-    pub ticks_ns: u64,
-    pub hooks_ns: u64,
-    /// The rest of the kernel's.
-    pub waits_ns: u64,
-}
 
 pub struct Pacing {
     budget: f64,
@@ -62,10 +56,10 @@ pub struct Pacing {
     other_events: u64,
     /// What the budget is a share of, up to that step.
     basis_ns: u64,
-    /// In a frugal recording, only since the last count.
+    /// In a continuous recording, only since the last count.
     longest: Cell<Doublings>,
     latest: Doublings,
-    is_frugal: bool,
+    is_continuous: bool,
     /// In that, the fixed cost that earlier steps had no room for.
     unpaid_ns: f64,
     /// The newest first. The hooks are off between them.
@@ -84,13 +78,13 @@ pub struct Pacing {
 }
 
 impl Pacing {
-    pub fn new(budget: f64, period_ns: u64, is_frugal: bool) -> Pacing {
+    pub fn new(budget: f64, period_ns: u64, is_continuous: bool) -> Pacing {
         let most = |longest_ns: u64| (longest_ns / period_ns).max(1).ilog2();
         Pacing {
             budget,
             period_ns,
             governor: Governor::new(Doublings {
-                ticks: most(if is_frugal { LONGEST_FRUGAL_TICK_PERIOD_NS } else { LONGEST_TICK_PERIOD_NS }),
+                ticks: most(if is_continuous { LONGEST_CONTINUOUS_TICK_PERIOD_NS } else { LONGEST_TICK_PERIOD_NS }),
                 waits: most(LONGEST_WAIT_PERIOD_NS),
             }),
             slots: Slots::new(budget * HOOKS_SHARE, now()),
@@ -100,7 +94,7 @@ impl Pacing {
             basis_ns: 0,
             longest: Cell::default(),
             latest: Doublings::default(),
-            is_frugal,
+            is_continuous,
             unpaid_ns: 0.0,
             slot: [Slot::ALWAYS; 2],
             is_in_slot: true,
@@ -110,7 +104,7 @@ impl Pacing {
             skipped_ns: 0,
             switching_ns: [0; 2],
             charged_ns: 0,
-            has_noted: [is_frugal; 2],
+            has_noted: [is_continuous; 2],
         }
     }
 
@@ -143,7 +137,7 @@ impl Pacing {
     }
 
     pub fn count(&self, counters: &mut Counters) {
-        let longest = if self.is_frugal { self.longest.replace(self.latest) } else { self.longest.get() };
+        let longest = if self.is_continuous { self.longest.replace(self.latest) } else { self.longest.get() };
         for (word, value) in [
             ("longest_period_ns", self.period_ns << longest.ticks),
             ("longest_wait_period_ns", self.period_ns << longest.waits),
@@ -167,8 +161,8 @@ impl Pacing {
         let (ticks, others) = ((costs.ticks - before.ticks) as f64, std::mem::take(&mut self.other_events) as f64);
         let own_for_each = (own_ns / (ticks + others).max(1.0)).min(MOST_FOR_AN_EVENT_NS);
         let mut fixed_ns = own_ns - own_for_each * (ticks + others);
-        fixed_ns += if self.is_frugal { hooks_ns } else { hooks_ns.min(allowed_ns * HOOKS_SHARE) };
-        if self.is_frugal {
+        fixed_ns += if self.is_continuous { hooks_ns } else { hooks_ns.min(allowed_ns * HOOKS_SHARE) };
+        if self.is_continuous {
             // Much of it comes with a flush, and so is spread over the steps after that.
             fixed_ns += self.unpaid_ns + allowed_ns * OTHER_THREADS_SHARE;
             self.unpaid_ns = (fixed_ns - allowed_ns * (1.0 - LEAST_SHARE)).clamp(0.0, allowed_ns * 10.0);
@@ -183,9 +177,9 @@ impl Pacing {
     }
 
     /// Says once in the profile that it has been thinned in this way.
-    fn tell(&mut self, which: usize, assembler: &mut Assembler<Spool>) {
+    fn tell(&mut self, which: usize, assembler: &mut Assembler) {
         if !std::mem::replace(&mut self.has_noted[which], true) {
-            assembler.note_limit(GOVERNOR_NOTES[which]);
+            assembler.writer().note(GOVERNOR_NOTES[which], false);
         }
     }
 }
@@ -195,109 +189,104 @@ fn own_ns() -> u64 {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().as_nanos() as u64
 }
 
-impl BpfEngine {
-    pub(super) fn with_pacing(
-        &mut self,
-        assembler: &mut Assembler<Spool>,
-        act: fn(&mut BpfEngine, &mut Pacing, &mut Assembler<Spool>) -> Result<(), Error>,
-    ) {
-        let Some(mut pacing) = self.pacing.take() else { return };
-        if let Err(error) = act(self, &mut pacing, assembler)
-            && !std::mem::replace(&mut pacing.has_failed, true)
-        {
-            assembler.note_limit(&format!("some waits are missing: {error}"));
-        }
-        self.pacing = Some(pacing);
+impl Pacing {
+    pub fn keep_pace(&mut self, loaded: &mut Loaded, assembler: &mut Assembler) {
+        let outcome = self.step(loaded, assembler);
+        self.report(outcome, assembler);
     }
 
-    pub(super) fn keep_pace(&mut self, pacing: &mut Pacing, assembler: &mut Assembler<Spool>) -> Result<(), Error> {
-        let (time, costs) = (now(), self.costs());
-        if let Some(spent) = pacing.measure(time, costs) {
-            let (changed, period_ns) = self.clocks.mean_period();
-            let next = pacing.governor.step(spent, time - changed > PERIODS_BETWEEN_CHANGES * period_ns);
-            if pacing.period_ns << next.ticks != period_ns {
-                self.clocks.set_mean_period(pacing.period_ns << next.ticks);
-                self.calibration.set_period(pacing.period_ns << next.ticks);
+    pub fn wind_down(&mut self, loaded: &mut Loaded, assembler: &mut Assembler) {
+        let outcome = self.end_last_slot(loaded, assembler);
+        self.report(outcome, assembler);
+    }
+
+    fn report(&mut self, outcome: Result<(), Error>, assembler: &mut Assembler) {
+        if let Err(error) = outcome
+            && !std::mem::replace(&mut self.has_failed, true)
+        {
+            assembler.writer().note(&format!("some waits are missing: {error}"), false);
+        }
+    }
+
+    fn step(&mut self, loaded: &mut Loaded, assembler: &mut Assembler) -> Result<(), Error> {
+        let (time, costs) = (now(), loaded.costs());
+        if let Some(spent) = self.measure(time, costs) {
+            let (changed, period_ns) = loaded.clocks.mean_period();
+            let next = self.governor.step(spent, time - changed > PERIODS_BETWEEN_CHANGES * period_ns);
+            if self.period_ns << next.ticks != period_ns {
+                loaded.clocks.set_mean_period(self.period_ns << next.ticks);
+                loaded.calibration.set_period(self.period_ns << next.ticks);
             }
-            self.set_wait_period(pacing.period_ns << next.waits)?;
-            let longest = pacing.longest.get();
-            pacing
-                .longest
-                .set(Doublings { ticks: longest.ticks.max(next.ticks), waits: longest.waits.max(next.waits) });
-            pacing.latest = next;
+            loaded.set_wait_period(self.period_ns << next.waits)?;
+            let longest = self.longest.get();
+            self.longest.set(Doublings { ticks: longest.ticks.max(next.ticks), waits: longest.waits.max(next.waits) });
+            self.latest = next;
             if next != Doublings::default() {
-                pacing.tell(0, assembler);
+                self.tell(0, assembler);
             }
         }
-        if pacing.is_frugal || pacing.has_wound_down {
+        if self.is_continuous || self.has_wound_down {
             return Ok(());
         }
         loop {
-            let target_ns = pacing.basis_ns + pacing.sampled_ns.max(time - pacing.last.map_or(time, |last| last.0));
-            let usage = Usage { time: now(), cost_ns: costs.hooks_ns + pacing.charged_ns, target_ns, open: 0 };
-            let Some(order) = pacing.slots.step(usage) else { return Ok(()) };
+            let target_ns = self.basis_ns + self.sampled_ns.max(time - self.last.map_or(time, |last| last.0));
+            let usage = Usage { time: now(), cost_ns: costs.hooks_ns + self.charged_ns, target_ns, open: 0 };
+            let Some(order) = self.slots.step(usage) else { return Ok(()) };
             let own_before = own_ns();
             match order {
-                Order::Weigh(0) => self.end_slot(pacing, assembler)?,
-                Order::Weigh(stands_for) => self.begin_slot(pacing, usage.time, stands_for)?,
-                Order::Remove => self.programs.detach_waits(),
-                Order::Place => self.place_hooks(pacing)?,
+                Order::Weigh(0) => self.end_slot(loaded, assembler)?,
+                Order::Weigh(stands_for) => self.begin_slot(loaded, usage.time, stands_for)?,
+                Order::Remove => loaded.programs.detach_waits(),
+                Order::Place => self.place_hooks(loaded)?,
             }
             let took_ns = own_ns() - own_before;
-            pacing.switching_ns = pacing.switching_ns.map(|ns| ns + took_ns);
+            self.switching_ns = self.switching_ns.map(|ns| ns + took_ns);
             if matches!(order, Order::Weigh(1..)) {
-                pacing.charged_ns += std::mem::take(&mut pacing.switching_ns[0]);
+                self.charged_ns += std::mem::take(&mut self.switching_ns[0]);
             }
         }
     }
 
-    pub(super) fn end_last_slot(&mut self, pacing: &mut Pacing, assembler: &mut Assembler<Spool>) -> Result<(), Error> {
-        pacing.has_wound_down = true;
-        if pacing.is_in_slot && !pacing.is_continuous() { self.end_slot(pacing, assembler) } else { Ok(()) }
+    fn end_last_slot(&mut self, loaded: &mut Loaded, assembler: &mut Assembler) -> Result<(), Error> {
+        self.has_wound_down = true;
+        if self.is_in_slot && !self.is_continuous() { self.end_slot(loaded, assembler) } else { Ok(()) }
     }
 
     /// The waits that are going on are written as far as they have come.
-    fn end_slot(&mut self, pacing: &mut Pacing, assembler: &mut Assembler<Spool>) -> Result<(), Error> {
-        (pacing.slot[0].until, pacing.is_in_slot) = (pacing.slot[0].until.min(now()), false);
-        pacing.tell(1, assembler);
-        let (slot, mut read) = (pacing.slot[0], Vec::new());
-        for (count, raw) in self.list_waiting(0, slot.until)?.detailed.into_iter().enumerate() {
+    fn end_slot(&mut self, loaded: &mut Loaded, assembler: &mut Assembler) -> Result<(), Error> {
+        (self.slot[0].until, self.is_in_slot) = (self.slot[0].until.min(now()), false);
+        self.tell(1, assembler);
+        let (slot, mut read) = (self.slot[0], Vec::new());
+        for (count, raw) in loaded.list_waiting(0, slot.until)?.detailed.into_iter().enumerate() {
             let memory = LiveMemory::of(raw.context.task.tid);
-            read.extend(assembler.read_open_wait_in(slot, raw, &memory));
+            read.extend(assembler.open_waits().read(slot, raw, &memory));
             if count % 64 == 63 {
-                self.rings.read();
+                loaded.rings.read();
             }
         }
         // The hooks have told of those that have ended meanwhile.
-        let since = self.list_waiting(0, 0)?.since;
+        let since = loaded.list_waiting(0, 0)?.since;
         read.retain(|wait| since.get(&wait.tid) == Some(&wait.out_time));
-        pacing.cut_waits = read.iter().map(|wait| (wait.tid, wait.out_time)).collect();
-        read.iter().for_each(|wait| assembler.cut_wait(wait));
+        self.cut_waits = read.iter().map(|wait| (wait.tid, wait.out_time)).collect();
+        read.iter().for_each(|wait| assembler.open_waits().cut(wait));
         Ok(())
     }
 
-    fn place_hooks(&mut self, pacing: &mut Pacing) -> Result<(), Error> {
-        let placed = self.programs.attach_waits().and_then(|()| self.restart_waits(now()));
+    fn place_hooks(&mut self, loaded: &mut Loaded) -> Result<(), Error> {
+        let placed = loaded.programs.attach_waits().and_then(|()| loaded.restart_waits(now()));
         if placed.is_ok() {
-            pacing.slots.placed()
+            self.slots.placed()
         } else {
-            pacing.slots.failed_to_place(now())
+            self.slots.failed_to_place(now())
         }
         placed
     }
 
-    fn begin_slot(&mut self, pacing: &mut Pacing, since: u64, stands_for: u32) -> Result<(), Error> {
+    fn begin_slot(&mut self, loaded: &mut Loaded, since: u64, stands_for: u32) -> Result<(), Error> {
         let until = if stands_for == 1 { u64::MAX } else { since + Slots::SLOT_NS };
-        pacing.skipped_ns += since.saturating_sub(pacing.slot[0].until);
-        (pacing.slot, pacing.is_in_slot) = ([Slot { since, until, stands_for }, pacing.slot[0]], true);
+        self.skipped_ns += since.saturating_sub(self.slot[0].until);
+        (self.slot, self.is_in_slot) = ([Slot { since, until, stands_for }, self.slot[0]], true);
         // The recorder lists only waits that are new to it.
-        if stands_for == 1 { self.restart_waits(since) } else { Ok(()) }
-    }
-
-    fn restart_waits(&mut self, since: u64) -> Result<(), Error> {
-        self.iterate(
-            abi::Request { pass: abi::pass::RESTART, after: self.decoder.kernel_time(since), until: 0 },
-            |_| {},
-        )
+        if stands_for == 1 { loaded.restart_waits(since) } else { Ok(()) }
     }
 }

@@ -21,11 +21,11 @@ use super::{
     sleepable::{self, Sleepable},
 };
 use crate::{
-    Error,
-    probes::{Parts, ProbeProgram},
+    error::Error,
+    probes::program::{Parts, ProbeProgram},
 };
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/dawdle.bpf.o");
+static OBJECT: &[u8] = aya::include_bytes_aligned!("dawdle.bpf.o");
 
 /// In this order, no wait is begun whose end goes unseen.
 const WAIT_HOOKS: [(&str, &str); 3] =
@@ -54,7 +54,7 @@ impl Programs {
         let mut loader = EbpfLoader::new();
         loader.allow_unsupported_maps().verifier_log_level(VerifierLogLevel::DEBUG);
         loader.override_global("settings", settings.as_bytes(), true);
-        loader.map_max_entries("scratches", possible_cpus as u32 * abi::SLOT_COUNT);
+        loader.map_max_entries("scratches", possible_cpus as u32 * abi::size::SLOT_COUNT as u32);
         loader.map_max_entries("clocks", possible_cpus as u32).map_max_entries("alarms", possible_cpus as u32);
         for &(map, entries) in sizes {
             loader.map_max_entries(map, entries as u32);
@@ -107,18 +107,18 @@ impl Programs {
         clock.attach(program::<PerfEvent>(&mut self.object, "tick").fd().map_err(std::io::Error::other)?.as_fd())
     }
 
-    /// The hooks that follow threads through their lives. Without `walks_partings`, no exit or exec costs a walk, and
+    /// The hooks that follow threads through their lives. Without `walks_exits`, no exit or exec costs a walk, and
     /// events in the middle of one have no user stack.
-    pub fn attach_lives(&mut self, walks_partings: bool) -> Result<(), Error> {
+    pub fn attach_lives(&mut self, walks_exits: bool) -> Result<(), Error> {
         self.attach("forked", "task_newtask").map_err(Error::kernel("attach to task_newtask"))?;
-        if walks_partings {
-            let parting: &mut RawTracePoint = program(&mut self.object, "parting");
-            parting
+        if walks_exits {
+            let exit_stack: &mut RawTracePoint = program(&mut self.object, "exit_stack");
+            exit_stack
                 .load()
-                .and_then(|()| parting.attach("sched_process_exit"))
+                .and_then(|()| exit_stack.attach("sched_process_exit"))
                 .map_err(Error::kernel("attach to sched_process_exit"))?;
             // Kernels before 6.10 lack it, and samples in the middle of an exec then have no user stack.
-            _ = parting.attach("sched_prepare_exec");
+            _ = exit_stack.attach("sched_prepare_exec");
         }
         let iterator: &mut Iter = program(&mut self.object, "each_task");
         iterator.load("task", &self.types).map_err(Error::kernel("load the BPF task iterator"))
@@ -207,11 +207,11 @@ impl Programs {
         })
     }
 
-    pub fn attach_sockets(&mut self) -> Result<(), String> {
+    pub fn attach_sockets(&mut self) -> Result<(), Error> {
         SOCKET_HOOKS.into_iter().try_for_each(|(name, tracepoint)| {
             match program::<BtfTracePoint>(&mut self.object, name).attach() {
-                Err(ProgramError::NotLoaded) => Err("that takes Linux 6.3".into()),
-                attached => attached.map(drop).map_err(|error| format!("cannot attach to {tracepoint}: {error}")),
+                Err(ProgramError::NotLoaded) => Err(Error::SocketsNeed("Linux 6.3")),
+                attached => attached.map(drop).map_err(Error::kernel(format!("attach to {tracepoint}"))),
             }
         })
     }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use aya::maps::{Map as AnyMap, MapData, MapType, RingBuf};
-use dawdle_assemble::Rest;
-use dawdle_perf::{Attr, Event, Record, Ring, Sample, Scope, SideBand, Stamp};
+use dawdle_events::{Input, Rest};
+use dawdle_perf::{Attr, Event, Record, Ring, Sample, Scope, Stamp};
 use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
@@ -17,12 +17,13 @@ use super::{
     map::Map,
 };
 use crate::{
-    Error, Settings,
-    engine::{Arrival, KB, MB, SMALLEST_RING, share},
+    error::Error,
+    machine::ring_size::{KB, MB, SMALLEST_RING, share},
+    settings::Settings,
 };
 
 const SHORTEST_MAPPING: usize = 104;
-/// Up to this rate, a frugal recording has rings of a quarter of the size.
+/// Up to this rate, a continuous recording has rings of a quarter of the size.
 const LOW_RATE_HZ: u32 = 250;
 
 /// An address and the bytes there.
@@ -34,7 +35,7 @@ struct Sizing {
     cpu_count: usize,
     /// Each ring is halved this many times.
     shrink: u32,
-    is_frugal: bool,
+    is_continuous: bool,
 }
 
 struct Cpu {
@@ -74,8 +75,8 @@ pub struct Running {
 /// What has been read and not yet passed on.
 struct Held {
     decoder: Decoder,
-    arrivals: Vec<(Arrival, Running)>,
-    /// The events read in this round that have a copy, by their place among the arrivals.
+    inputs: Vec<(Input, Running)>,
+    /// The events read in this round that have a copy, by their place among the inputs.
     unfinished: Vec<(usize, CopyId)>,
     /// With the round in which the first page came. A copy's event comes after them.
     pages: FxHashMap<CopyId, (u64, Vec<Page>)>,
@@ -85,25 +86,25 @@ struct Held {
 impl Held {
     fn add_event(&mut self, mut bytes: &[u8]) {
         if let Some(read) = self.decoder.socket_read(bytes) {
-            return self.arrivals.push((Arrival::Read(read), Running::default()));
+            return self.inputs.push((Input::Request(read), Running::default()));
         }
         let Some(written) = Written::split(&mut bytes) else { return };
         if written.header.stop == abi::stop::UNFINISHED {
-            self.unfinished.push((self.arrivals.len(), (written.header.cpu, written.header.copy)));
+            self.unfinished.push((self.inputs.len(), (written.header.cpu, written.header.copy)));
         }
         let running = Running { cpu_time_ns: written.header.cpu_time, rested_ticks: written.header.rested_ticks };
-        self.arrivals.extend(self.decoder.event(&written).map(|event| (Arrival::Event(Box::new(event)), running)));
+        self.inputs.extend(self.decoder.event(&written).map(|event| (Input::Event(Box::new(event)), running)));
     }
 
     fn add_page(&mut self, bytes: &[u8]) {
-        let Ok((header, page)) = abi::PageHeader::read_from_prefix(bytes) else { return };
-        let pages = &mut self.pages.entry((header.cpu, header.copy)).or_insert((self.round, Vec::new())).1;
-        pages.extend(page.get(..abi::PAGE_BYTES).map(|page| (header.address, page.into())));
+        let Ok((page, _)) = abi::Page::read_from_prefix(bytes) else { return };
+        let pages = &mut self.pages.entry((page.cpu, page.copy)).or_insert((self.round, Vec::new())).1;
+        pages.push((page.address, page.words.into()));
     }
 
     fn join_copies(&mut self) {
         for (place, copy) in self.unfinished.drain(..) {
-            if let Some((Arrival::Event(event), _)) = self.arrivals.get_mut(place)
+            if let Some((Input::Event(event), _)) = self.inputs.get_mut(place)
                 && let Rest::Unfinished(rest) = &mut event.context.stack.rest
             {
                 let (_, pages) = self.pages.remove(&copy).unwrap_or_default();
@@ -121,7 +122,7 @@ impl Cpu {
         let size =
             |total, least, most| (share(total, sizing.cpu_count, least, most) >> sizing.shrink).max(SMALLEST_RING);
         let ring = |attr: Attr, bytes: usize, is_urgent: bool| {
-            let attr = attr.waking_after(if is_urgent && !sizing.is_frugal { 1 } else { bytes / 4 });
+            let attr = attr.waking_after(if is_urgent && !sizing.is_continuous { 1 } else { bytes / 4 });
             Ring::new(Event::open(attr, Scope::Everyone, cpu)?, bytes)
         };
         Ok(Cpu {
@@ -144,9 +145,9 @@ impl Rings {
         decoder: Decoder,
         settings: &Settings,
     ) -> Result<Rings, Error> {
-        let least = if settings.is_frugal && settings.frequency_hz <= LOW_RATE_HZ { 2 } else { 0 };
+        let least = if settings.is_continuous && settings.frequency_hz <= LOW_RATE_HZ { 2 } else { 0 };
         let open_all = |shrink| {
-            let sizing = Sizing { cpu_count: online.len(), shrink, is_frugal: settings.is_frugal };
+            let sizing = Sizing { cpu_count: online.len(), shrink, is_continuous: settings.is_continuous };
             online.iter().map(|&cpu| Cpu::open(cpu, sizing)).collect::<io::Result<Vec<_>>>().map(|cpus| (cpus, sizing))
         };
         // Without CAP_IPC_LOCK, the rings have to fit in RLIMIT_MEMLOCK.
@@ -157,8 +158,7 @@ impl Rings {
                 map.set(number, &ring.as_fd().as_raw_fd()).map_err(Error::kernel("hand the perf rings to BPF"))?;
             }
         }
-        let held =
-            Held { decoder, arrivals: Vec::new(), unfinished: Vec::new(), pages: FxHashMap::default(), round: 0 };
+        let held = Held { decoder, inputs: Vec::new(), unfinished: Vec::new(), pages: FxHashMap::default(), round: 0 };
         Ok(Rings { cpus, sizing, deferred, overflow_place, overflow: None, shared_bytes: 0, held, lost_side_band: 0 })
     }
 
@@ -208,22 +208,22 @@ impl Rings {
 
     /// Passes on what happened before `horizon`, a time that has passed: its causes are in some ring by now. True if something
     /// later has been seen that the tables are waiting for.
-    pub fn drain(&mut self, horizon: u64, mut visit: impl FnMut(Arrival, Running)) -> bool {
+    pub fn drain(&mut self, horizon: u64, mut visit: impl FnMut(Input, Running)) -> bool {
         let lost_before = self.lost_side_band;
         self.read();
-        let arrivals = &mut self.held.arrivals;
-        arrivals.sort_by_key(|(arrival, _)| arrival.time());
-        let ready = arrivals.partition_point(|(arrival, _)| arrival.time() < horizon);
-        arrivals.drain(..ready).for_each(|(arrival, running)| visit(arrival, running));
+        let inputs = &mut self.held.inputs;
+        inputs.sort_by_key(|(input, _)| input.time());
+        let ready = inputs.partition_point(|(input, _)| input.time() < horizon);
+        inputs.drain(..ready).for_each(|(input, running)| visit(input, running));
         if self.lost_side_band > lost_before {
-            visit(Arrival::SideBandLost { time: horizon }, Running::default());
+            visit(Input::SideBandLost { time: horizon }, Running::default());
         }
-        let is_urgent = |(arrival, _): &(Arrival, Running)| match arrival {
-            Arrival::Event(event) => matches!(event.context.stack.rest, Rest::Unfinished(_)),
-            Arrival::Read(_) => false,
+        let is_urgent = |(input, _): &(Input, Running)| match input {
+            Input::Event(event) => matches!(event.context.stack.rest, Rest::Unfinished(_)),
+            Input::Request(_) => false,
             _ => true,
         };
-        arrivals.iter().any(is_urgent) || !self.held.pages.is_empty()
+        inputs.iter().any(is_urgent) || !self.held.pages.is_empty()
     }
 
     /// Makes room in the rings, and passes nothing on.
@@ -241,7 +241,7 @@ impl Rings {
         for ring in self.overflow.iter_mut().map(|(ring, _)| ring).chain([&mut self.deferred]) {
             while let Some(record) = ring.next() {
                 self.shared_bytes += record.len() as u64;
-                if record.len() % 8 == abi::PAGE_MARK { held.add_page(&record) } else { held.add_event(&record) }
+                if record.len() % 8 == abi::size::PAGE_MARK { held.add_page(&record) } else { held.add_event(&record) }
             }
         }
         for cpu in &mut self.cpus {
@@ -252,8 +252,8 @@ impl Rings {
                 }
                 Some((Stamp { time: Some(time), .. }, record)) => {
                     let time = held.decoder.own_time(time);
-                    let arrival = |(pid, change)| (Arrival::SideBand { time, pid, change }, Running::default());
-                    held.arrivals.extend(SideBand::of(record).map(arrival));
+                    let input = |(pid, change)| (Input::SideBand { time, pid, change }, Running::default());
+                    held.inputs.extend(record.side_band().map(input));
                 }
                 _ => {}
             });

@@ -9,7 +9,7 @@ use std::{
 use aya::Btf;
 use aya_obj::{Object, btf::BtfKind};
 
-use crate::preflight::{kernel_release, version_of};
+use crate::machine::preflight::{kernel_release, version_of};
 
 /// No earlier kernel lets a tracepoint sleep, and those before 6.3 fail to refuse a program that would.
 const OLDEST_KERNEL: (u32, u32) = (7, 0);

@@ -6,16 +6,16 @@ use std::{collections::VecDeque, io, ops::RangeInclusive};
 
 use aya::maps::MapType;
 use dawdle_assemble::{Holds, Mirror, MirroredCode, MirroredMapping, Variable};
-use dawdle_unwind::{Base, Entry, GoSwitch, Location, Place, Row, Rule, RuleId, Rules, Step};
+use dawdle_unwind::{Base, CodeAddress, Entry, GoSwitch, Location, Row, Rule, RuleId, Rules, Step};
 use rustc_hash::FxHashSet;
 use zerocopy::FromZeros;
 
 use super::{
-    abi::{self, ROWS_PER_BLOCK, flag, how, rule},
+    abi::{self, flag, how, rule, size::ROWS_PER_BLOCK},
     map::Map,
     programs::Programs,
 };
-use crate::Error;
+use crate::error::Error;
 
 /// 8 MB: the rows of some 50 MB of hot code.
 const ROW_CAPACITY: usize = 2048 * ROWS_PER_BLOCK;
@@ -33,12 +33,12 @@ pub const MAP_SIZES: [(&str, usize); 4] = [
     ("rules", Rules::CAPACITY),
 ];
 
-pub struct Tables {
+pub struct KernelTables {
     processes: Map,
     process_capacity: usize,
     more_processes: Map,
     regions: Map,
-    spots: Map,
+    fallbacks: Map,
     row_blocks: Map,
     rules: Map,
     rule_count: usize,
@@ -81,14 +81,14 @@ fn region_key((module, region): (u32, u64)) -> abi::CodeKey {
     abi::CodeKey { module, interrupted: 0, address: region }
 }
 
-impl Tables {
-    pub fn new(programs: &mut Programs) -> Result<Tables, Error> {
-        Ok(Tables {
+impl KernelTables {
+    pub fn new(programs: &mut Programs) -> Result<KernelTables, Error> {
+        Ok(KernelTables {
             processes: programs.take_map("processes")?,
             process_capacity: *PROCESSES.start(),
             more_processes: programs.take_map("more_processes")?,
             regions: programs.take_map("regions")?,
-            spots: programs.take_map("spots")?,
+            fallbacks: programs.take_map("fallbacks")?,
             row_blocks: programs.take_map("row_blocks")?,
             rules: programs.take_map("rules")?,
             rule_count: 0,
@@ -127,8 +127,8 @@ impl Tables {
     }
 }
 
-impl Mirror for Tables {
-    const MAX_MAPPINGS: usize = abi::MAX_MAPPINGS;
+impl Mirror for KernelTables {
+    const MAX_MAPPINGS: usize = abi::size::MAX_MAPPINGS;
 
     fn rules(&mut self, rules: &[Entry]) {
         for (number, entry) in rules.iter().enumerate().skip(self.rule_count) {
@@ -154,42 +154,49 @@ impl Mirror for Tables {
         _ = self.regions.set(&region_key((module, region)), &value);
     }
 
-    fn spot(&mut self, module: u32, place: Option<Place>, rule: RuleId) {
+    fn fallback(&mut self, module: u32, place: Option<CodeAddress>, rule: RuleId) {
         let (interrupted, address) =
-            place.map_or((false, abi::EVERY_CALL), |place| (place.interrupted, place.address()));
+            place.map_or((false, abi::address::EVERY_CALL), |place| (place.interrupted, place.address()));
         let key = abi::CodeKey { module, interrupted: interrupted.into(), address };
-        _ = self.spots.set(&key, &u32::from(rule.0));
+        _ = self.fallbacks.set(&key, &u32::from(rule.0));
     }
 
     fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping], variables: &[Variable]) {
-        let unused = abi::Mapping { start: 1 << abi::ADDRESS_BITS, ..FromZeros::new_zeroed() };
+        let unused = abi::Mapping { start: 1 << abi::size::ADDRESS_BITS, ..FromZeros::new_zeroed() };
         let mut process =
-            abi::Process { version, image, mappings: [unused; abi::MAX_MAPPINGS], ..FromZeros::new_zeroed() };
-        process.sources.iter_mut().zip(variables).for_each(|(source, variable)| *source = encode_variable(variable));
+            abi::Process { version, image, mappings: [unused; abi::size::MAX_MAPPINGS], ..FromZeros::new_zeroed() };
+        process.variables.iter_mut().zip(variables).for_each(|(source, variable)| *source = encode_variable(variable));
         for (entry, mapping) in
             process.mappings.iter_mut().zip(mappings.iter().filter(|mapping| mapping.start < unused.start))
         {
-            let (module, address, seal) = match mapping.code {
-                MirroredCode::Module { number, address, seal } => (number, address, seal),
+            let (module, address, fingerprint) = match mapping.code {
+                MirroredCode::Module { number, address, fingerprint } => (number, address, fingerprint),
                 MirroredCode::Uniform(rule) => (0, rule.0.into(), None),
             };
-            let (seal_offset, seal) = seal.unwrap_or_default();
-            *entry = abi::Mapping { start: mapping.start, end: mapping.end, module, address, seal_offset, seal };
+            let (fingerprint_offset, fingerprint) = fingerprint.unwrap_or_default();
+            *entry = abi::Mapping {
+                start: mapping.start,
+                end: mapping.end,
+                module,
+                address,
+                fingerprint_offset,
+                fingerprint,
+            };
         }
         _ = self.processes.set(&pid, &process);
     }
 }
 
-fn encode_variable(variable: &Variable) -> abi::Source {
+fn encode_variable(variable: &Variable) -> abi::Variable {
     let (kind, go) = match variable.holds {
-        Holds::Id64 => (abi::source::WORD, None),
-        Holds::Id32 => (abi::source::HALF_WORD, None),
-        Holds::OtelContext => (abi::source::OTEL_CONTEXT, None),
-        Holds::Goroutine(go) => (if go.is_map { abi::source::GO_MAP } else { abi::source::GO_SLICE }, Some(go)),
+        Holds::Id64 => (abi::variable::WORD, None),
+        Holds::Id32 => (abi::variable::HALF_WORD, None),
+        Holds::OtelContext => (abi::variable::OTEL_CONTEXT, None),
+        Holds::Goroutine(go) => (if go.is_map { abi::variable::GO_MAP } else { abi::variable::GO_SLICE }, Some(go)),
     };
     let (module, dtv_entry_bytes) = variable.block.unwrap_or_default();
     let (current_g_in_m, labels_in_g) = go.map_or((0, 0), |go| (go.current_g_in_m, go.labels_in_g));
-    abi::Source { kind, dtv_entry_bytes, module, offset: variable.offset, current_g_in_m, labels_in_g, unused: 0 }
+    abi::Variable { kind, dtv_entry_bytes, module, offset: variable.offset, current_g_in_m, labels_in_g, unused: 0 }
 }
 
 fn encode(entry: &Entry) -> abi::Rule {

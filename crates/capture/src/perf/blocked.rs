@@ -2,10 +2,10 @@
 
 use std::io::ErrorKind;
 
-use dawdle_assemble::{Rest, StackCopy, Unfinished, procfs};
+use dawdle_events::{Rest, StackCopy, Unfinished};
 use dawdle_profile::State;
 use dawdle_unwind::{
-    Cursor, Place, Source,
+    CodeAddress, Cursor, RuleSource,
     arch::{REGISTER_COUNT, Registers, SP, SYSTEM_CALL_ARGUMENTS},
 };
 
@@ -17,12 +17,12 @@ pub enum Seen {
 
 /// Yama keeps a user from the memory of their own processes, unless they are descendants.
 pub fn is_refused(tid: u32) -> bool {
-    procfs::of_thread(tid, tid, "syscall").is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+    dawdle_procfs::of_thread(tid, tid, "syscall").is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
 }
 
 /// It holds only if the thread did not run meanwhile.
 pub fn look_at(pid: u32, tid: u32) -> Seen {
-    let Some(stat) = procfs::stat(pid, tid) else { return Seen::Gone };
+    let Some(stat) = dawdle_procfs::stat(pid, tid) else { return Seen::Gone };
     let state = match stat.state {
         b'R' => return Seen::Runnable,
         b'Z' | b'X' => return Seen::Gone,
@@ -31,7 +31,8 @@ pub fn look_at(pid: u32, tid: u32) -> Seen {
         b'T' | b't' => State::Stopped,
         _ => State::Blocked,
     };
-    let text = |name| String::from_utf8(procfs::of_thread(pid, tid, name).unwrap_or_default()).unwrap_or_default();
+    let text =
+        |name| String::from_utf8(dawdle_procfs::of_thread(pid, tid, name).unwrap_or_default()).unwrap_or_default();
     let rest = match parse_registers(&text("syscall")) {
         _ if stat.is_kernel_thread => Rest::KernelThread,
         Some(cursor) => Rest::Unfinished(Box::new(Unfinished { cursor, memory: StackCopy::default() })),
@@ -51,8 +52,8 @@ fn parse_registers(line: &str) -> Option<Cursor> {
         values[usize::from(register.0)] = value;
         known |= 1 << register.0;
     }
-    let place = Place { pc, interrupted: true };
-    Some(Cursor { place, registers: Registers::new(values, known), found_by: Source::Registers })
+    let place = CodeAddress { pc, interrupted: true };
+    Some(Cursor { place, registers: Registers::new(values, known), found_by: RuleSource::Registers })
 }
 
 #[cfg(test)]

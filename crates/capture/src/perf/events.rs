@@ -12,13 +12,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
-    intake::{Item, What},
+    item::{Item, What},
     members,
 };
 use crate::{
-    Defer, Error, Notice, Settings, Target,
-    engine::{KB, MB, SMALLEST_RING, share},
-    preflight::shortest_period_ns,
+    error::Error,
+    machine::{
+        preflight::shortest_period_ns,
+        ring_size::{KB, MB, SMALLEST_RING, share},
+    },
+    notice::Notice,
+    settings::{Defer, Settings, Target},
 };
 
 /// A sample takes the whole length of its copy in the ring, however little stack there is.
@@ -77,7 +81,7 @@ fn probe(attr: Attr, scope: Scope<'_>) -> io::Result<()> {
 pub fn check_perf() -> Result<PerfAccess, Error> {
     let sampler = |stacks| Attr::sampler(1_000_000, stacks);
     if let Err(error) = probe(sampler(UserStacks::Chained).user_only(true), Scope::Launched) {
-        return Err(match (error.raw_os_error(), crate::preflight::paranoia_behind(&error)) {
+        return Err(match (error.raw_os_error(), crate::machine::preflight::paranoia_behind(&error)) {
             (_, Some(level)) => Error::Paranoid(level),
             (Some(libc::EACCES | libc::EPERM | libc::ENOSYS), _) => Error::PerfEventsBlocked,
             _ => Error::kernel("open a perf event")(error),

@@ -7,58 +7,19 @@ use std::{
     time::Duration,
 };
 
-use dawdle_assemble::SampledStacks;
-use dawdle_perf::{Layout, Record, Ring, SideBand, Stamp, now};
+use dawdle_perf::{Layout, Record, Ring, SampledStacks, Stamp, now};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
-use super::events::{CpuRings, Events};
-use crate::Error;
+use super::{
+    events::{CpuRings, Events},
+    item::{Item, What},
+};
+use crate::error::Error;
 
 /// Past this much that the recorder has not taken, records are left in the rings, where the kernel counts their loss.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// A mapping with the longest path, or a deferred chain.
 const LONGEST_CHANGE: usize = 4300;
-
-pub struct Item {
-    pub time: u64,
-    pub cpu: u32,
-    /// Who was running.
-    pub pid: u32,
-    pub tid: u32,
-    pub event: u64,
-    pub what: What,
-}
-
-pub enum What {
-    Sample(Box<SampledStacks>),
-    DeferredChain {
-        cookie: Option<u64>,
-        addresses: Vec<u64>,
-    },
-    /// After a blocked wait, the scheduler's totals may tell how much of it was spent runnable.
-    SwitchedIn {
-        queued_ns: Option<u64>,
-    },
-    /// `next` is known only to an event that watches the whole CPU.
-    SwitchedOut {
-        is_preempted: bool,
-        next: Option<(u32, u32)>,
-    },
-    /// The new thread.
-    Forked(u32),
-    Exited,
-    Named {
-        tid: u32,
-        name: Box<[u8]>,
-        is_exec: bool,
-    },
-    SideBand(Box<(u32, SideBand)>),
-    /// From this time until that, records of this CPU may have been lost.
-    Gap {
-        of_samples: bool,
-        until: u64,
-    },
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct Losses {
@@ -67,7 +28,7 @@ pub struct Losses {
     pub throttlings: u64,
 }
 
-struct Source {
+struct RingReader {
     ring: Ring,
     cpu: u32,
     layout: Layout,
@@ -78,7 +39,7 @@ struct Source {
 }
 
 struct Shared {
-    sources: Vec<Source>,
+    sources: Vec<RingReader>,
     clock_offset: i64,
     queue: Vec<Item>,
     queued_bytes: usize,
@@ -100,7 +61,7 @@ impl Intake {
     pub fn start(rings: Vec<CpuRings>, events: &Events, clock_offset: i64) -> Result<Intake, Error> {
         let sources = |CpuRings { cpu, samples, changes }| {
             [(samples, events.sampler, true, events.longest_sample), (changes, events.changes, false, LONGEST_CHANGE)]
-                .map(|(ring, attr, has_samples, longest_record)| Source {
+                .map(|(ring, attr, has_samples, longest_record)| RingReader {
                     ring,
                     cpu,
                     layout: attr.layout(),
@@ -109,7 +70,7 @@ impl Intake {
                     is_owed_count: false,
                 })
         };
-        let sources: Vec<Source> = rings.into_iter().flat_map(sources).collect();
+        let sources: Vec<RingReader> = rings.into_iter().flat_map(sources).collect();
         let start = || {
             let stop = eventfd(0, EventfdFlags::CLOEXEC)?;
             let fds = [stop.as_fd()].into_iter().chain(sources.iter().map(|source| source.ring.as_fd()));
@@ -152,7 +113,7 @@ impl Drop for Intake {
 
 /// The first descriptor says when to stop, and the others when a ring is a quarter full.
 fn keep_empty(fds: &[OwnedFd], shared: &Mutex<Shared>) {
-    _ = rustix::process::nice(crate::recorder::NICENESS);
+    _ = rustix::process::nice(crate::machine::priority::NICENESS);
     let mut fds: Vec<PollFd<'_>> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
     while poll(&mut fds, None).is_err() || fds[0].revents().is_empty() {
         let mut shared = lock(shared);
@@ -168,7 +129,7 @@ fn keep_empty(fds: &[OwnedFd], shared: &Mutex<Shared>) {
 
 impl Shared {
     fn read(&mut self) {
-        for Source { ring, cpu, layout, has_samples, longest_record, is_owed_count } in &mut self.sources {
+        for RingReader { ring, cpu, layout, has_samples, longest_record, is_owed_count } in &mut self.sources {
             let mut last_time = None;
             let room = ring.drain(|bytes| {
                 let Some((stamp, record)) = layout.parse(bytes) else { return };
@@ -213,5 +174,5 @@ fn translate(record: Record<'_>, add: &mut impl FnMut(What)) {
         Record::Exited { .. } => Some(What::Exited),
         _ => None,
     };
-    SideBand::of(record).map(Box::new).map(What::SideBand).into_iter().chain(life).for_each(add);
+    record.side_band().map(Box::new).map(What::SideBand).into_iter().chain(life).for_each(add);
 }

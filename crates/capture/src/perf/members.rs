@@ -2,20 +2,19 @@
 
 use std::{fs, path::Path};
 
-use dawdle_assemble::procfs;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Target;
+use crate::settings::Target;
 
 /// Each with its process.
 pub fn threads_of(target: &Target) -> Vec<(u32, u32)> {
-    let threads = |pid: u32| procfs::ids_in(&format!("/proc/{pid}/task")).map(move |tid| (pid, tid));
+    let threads = |pid: u32| dawdle_procfs::ids_in(&format!("/proc/{pid}/task")).map(move |tid| (pid, tid));
     match target {
         Target::Children => Vec::new(),
         Target::Processes(roots) => descendants(roots).into_iter().flat_map(threads).collect(),
-        Target::Everything => procfs::ids_in("/proc").flat_map(threads).collect(),
+        Target::Everything => dawdle_procfs::ids_in("/proc").flat_map(threads).collect(),
         Target::Cgroup(path) => {
-            let with_process = |tid| Some((procfs::status(tid, "Tgid")?.parse().ok()?, tid));
+            let with_process = |tid| Some((dawdle_procfs::status(tid, "Tgid")?.parse().ok()?, tid));
             threads_of_cgroup(path).into_iter().filter_map(with_process).collect()
         }
     }
@@ -37,8 +36,8 @@ pub fn threads_of_cgroup(path: &Path) -> FxHashSet<u32> {
 /// The roots come first. dawdle is left out, though its shell be one of them.
 fn descendants(roots: &[u32]) -> Vec<u32> {
     let mut children = FxHashMap::<u32, Vec<u32>>::default();
-    for pid in procfs::ids_in("/proc").filter(|pid| !roots.contains(pid) && *pid != std::process::id()) {
-        children.entry(procfs::stat(pid, pid).map_or(0, |stat| stat.parent)).or_default().push(pid);
+    for pid in dawdle_procfs::ids_in("/proc").filter(|pid| !roots.contains(pid) && *pid != std::process::id()) {
+        children.entry(dawdle_procfs::stat(pid, pid).map_or(0, |stat| stat.parent)).or_default().push(pid);
     }
     let (mut family, mut visited) = (roots.to_vec(), 0);
     while let Some(&pid) = family.get(visited) {

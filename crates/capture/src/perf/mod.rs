@@ -1,8 +1,9 @@
 //! The perf engine: samples with copies of the stack, and waits from the kernel's switch records. It needs no privileges.
 
 mod blocked;
-mod events;
+pub(crate) mod events;
 mod intake;
+mod item;
 mod lineage;
 mod members;
 mod privileged;
@@ -12,20 +13,22 @@ mod threads;
 
 use std::os::fd::BorrowedFd;
 
-use dawdle_assemble::{Assembler, Task, procfs};
+use dawdle_assemble::Assembler;
+use dawdle_events::{Input, Task};
 use dawdle_perf::now;
 use dawdle_profile::{Counters, counter};
 use events::Events;
-pub use events::{PerfAccess, check_perf};
-use intake::{Intake, Item, What};
+use intake::Intake;
+use item::{Item, What};
 use privileged::Privileged;
 use schedstat::Schedstats;
 use threads::Threads;
 
 use crate::{
-    Error, Notice, Settings, Target,
-    engine::{Arrival, Engine, Waiting},
-    spool::Spool,
+    engine::{Engine, Waiting},
+    error::Error,
+    notice::Notice,
+    settings::{Settings, Target},
 };
 
 const MS: u64 = 1_000_000;
@@ -58,7 +61,7 @@ impl PerfEngine {
         let members = events.watch(&settings.target)?;
         let mut engine = PerfEngine {
             threads: Threads::new(settings, &events),
-            intake: Intake::start(rings, &events, procfs::monotonic_offset(std::process::id()))?,
+            intake: Intake::start(rings, &events, dawdle_procfs::monotonic_offset(std::process::id()))?,
             events,
             held: Vec::new(),
             schedstats: Schedstats::default(),
@@ -84,11 +87,11 @@ impl PerfEngine {
     }
 
     /// Root may record a program that has gained privileges, though the kernel has dropped its events.
-    fn watch_again(&mut self, pid: u32, time: u64, visit: &mut dyn FnMut(Arrival)) {
+    fn watch_again(&mut self, pid: u32, time: u64, visit: &mut dyn FnMut(Input)) {
         let (program, watched) = (self.threads.program_of(pid), self.events.watch_again(pid));
         self.notes[0].extend(self.privileged.note(&program, !watched.is_empty()));
         if !watched.is_empty() {
-            visit(Arrival::SideBandLost { time });
+            visit(Input::SideBandLost { time });
         }
         watched.into_iter().for_each(|(pid, tid)| _ = self.adopt(pid, tid));
     }
@@ -100,7 +103,7 @@ impl Engine for PerfEngine {
         Vec::new()
     }
 
-    fn drain(&mut self, horizon: u64, visit: &mut dyn FnMut(Arrival)) {
+    fn drain(&mut self, horizon: u64, visit: &mut dyn FnMut(Input)) {
         self.intake.take(&mut self.held);
         self.held.sort_by_key(|item| item.time);
         let ready = self.held.drain(..self.held.partition_point(|item| item.time < horizon));
@@ -122,11 +125,10 @@ impl Engine for PerfEngine {
         cpu_times.into_iter().for_each(|cpu_time| self.threads.calibrate(cpu_time, visit));
     }
 
-    fn tend(&mut self, assembler: &mut Assembler<Spool>) -> u64 {
+    fn tend(&mut self, assembler: &mut Assembler) -> u64 {
         let has_backlog = self.threads.read_blocked(assembler);
-        assembler.take_names();
         let [new, for_terminal] = &mut self.notes;
-        for_terminal.extend(new.drain(..).inspect(|note| assembler.note_limit(note)));
+        for_terminal.extend(new.drain(..).inspect(|note| assembler.writer().note(note, false)));
         let time = now();
         if time > self.next_sweep {
             self.next_sweep = time + SWEEP_INTERVAL_NS;
@@ -152,13 +154,11 @@ impl Engine for PerfEngine {
         Ok(self.threads.list_waiting(after, until))
     }
 
-    fn watch_cpu(&mut self, cpu: u32) -> Result<bool, String> {
-        const NO_RINGS: &str = "the perf engine follows only CPUs that were online at its start, and may show time on \
-                                another as a wait. Record again, or use the bpf engine";
+    fn watch_cpu(&mut self, cpu: u32) -> Result<bool, Error> {
         if !self.events.has_rings_for(cpu) {
-            return Err(NO_RINGS.into());
+            return Err(Error::CpuWasOffline);
         }
-        let had_gap = self.events.renew(&self.target, cpu).map_err(|error| error.to_string())?;
+        let had_gap = self.events.renew(&self.target, cpu).map_err(Error::kernel("open its perf events"))?;
         if had_gap {
             let (time, what) = (now(), What::Gap { of_samples: false, until: now() });
             self.held.push(Item { time, cpu, pid: 0, tid: 0, event: 0, what });

@@ -2,10 +2,10 @@
 //!
 //! The kernel takes a thread's events away at such an exec, and reports an exit before the program has mapped anything.
 
-use dawdle_perf::SideBand;
+use dawdle_events::SideBand;
 use rustc_hash::FxHashSet;
 
-use super::intake::{Item, What};
+use super::item::{Item, What};
 
 /// Each program is named once, up to this many.
 const MOST_NOTES: usize = 8;

@@ -9,11 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use dawdle_assemble::procfs;
 use dawdle_perf::now;
 use rustc_hash::FxHashMap;
 
-use super::intake::{Item, What};
+use super::item::{Item, What};
 
 /// A thread is read after each wait of this length. Shorter ones share a reading, and are taken to be alike.
 const LONG_WAIT_NS: u64 = 1_000_000;
@@ -55,7 +54,7 @@ pub struct CpuTime {
 pub struct Schedstats(FxHashMap<u32, Thread>);
 
 fn read(pid: u32, tid: u32) -> Option<Totals> {
-    let text = String::from_utf8(procfs::of_thread(pid, tid, "schedstat").ok()?).ok()?;
+    let text = String::from_utf8(dawdle_procfs::of_thread(pid, tid, "schedstat").ok()?).ok()?;
     let mut numbers = text.split_ascii_whitespace().map(str::parse::<u64>);
     let (cpu_ns, queued_ns, runs) = (numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next()?.ok()?);
     // A kernel that does not count has zeros.

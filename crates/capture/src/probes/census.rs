@@ -7,11 +7,17 @@ use std::{
 };
 
 use dawdle_perf::now;
-use dawdle_probes::{Candidate, File, Plan, Planner, Rules};
+use dawdle_requests::probes::{Candidate, File, Plan, Planner, Rules};
 use zerocopy::FromBytes;
 
-use super::{ProbeProgram, abi::HitHeader, placer::Placer, reach::Reach, tracefs::Tracefs};
-use crate::{Error, Settings, Target, bpf::BpfEngine, engine::Engine, preflight};
+use super::{abi::HitHeader, placer::Placer, program::ProbeProgram, reach::Reach, tracefs::Tracefs};
+use crate::{
+    bpf::BpfEngine,
+    engine::Engine,
+    error::Error,
+    machine::preflight,
+    settings::{Settings, Target},
+};
 
 /// The count ends here, so that it costs the process a tenth of a second or so.
 const MAX_HITS: u64 = 50_000;
@@ -50,7 +56,7 @@ pub fn census(
     placer.place(targets).map_err(Error::kernel("put the probes in"))?;
 
     let (began, mut seen, mut total) = (Instant::now(), vec![Seen::default(); all.len()], 0);
-    let (since, clock_offset) = (now(), dawdle_assemble::procfs::monotonic_offset(std::process::id()));
+    let (since, clock_offset) = (now(), dawdle_procfs::monotonic_offset(std::process::id()));
     while began.elapsed() < limit && total < MAX_HITS {
         std::thread::sleep(ROUND);
         while let Some(record) = hits.next().filter(|_| total < 2 * MAX_HITS) {

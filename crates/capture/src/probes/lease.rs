@@ -11,7 +11,7 @@ pub struct Lease(File);
 impl Lease {
     /// It fails with [`io::ErrorKind::WouldBlock`] while somebody has the file open for writing.
     pub fn take(file: &File) -> io::Result<Lease> {
-        let lease = Lease(super::reopen(file)?);
+        let lease = Lease(reopen(file)?);
         // A writer is announced by a signal. The usual one would end the recorder, and this one is ignored.
         lease.command(F_SETSIG, libc::SIGURG)?;
         lease.command(libc::F_SETLEASE, libc::F_RDLCK)?;
@@ -28,4 +28,9 @@ impl Lease {
         let result = unsafe { libc::fcntl(self.0.as_raw_fd(), command, argument) };
         if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
     }
+}
+
+/// The same file, even if it has no path any more.
+pub(super) fn reopen(file: &std::fs::File) -> std::io::Result<std::fs::File> {
+    std::fs::File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }

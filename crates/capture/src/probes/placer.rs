@@ -3,32 +3,29 @@
 
 use std::{
     io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::fs::FileExt,
-    },
+    os::{fd::AsFd, unix::fs::FileExt},
     sync::mpsc::{Receiver, RecvTimeoutError, Sender},
     time::{Duration, Instant},
 };
 
-use dawdle_assemble::{mapped_files, procfs};
+use dawdle_assemble::mapped_files;
 use dawdle_perf::{Probed, Uprobes, now};
-use dawdle_probes::{File, Plan, Planner, Site};
+use dawdle_requests::probes::{File, Plan, Planner, Site};
+use dawdle_unwind::arch::PAGE_BYTES;
 use rustc_hash::FxHashMap;
 
 use super::{
-    MAX_SITES,
     abi::SiteEntry,
     misses::Miss,
     probed_file::{Batch, FileIdentity, FileVersion, ProbedFile, RewrittenFile, version},
+    program::{MAX_SITES, Parts},
     reach::Reach,
     tracees::{is_probed_tracee, lacks_a_probe, tracer_of},
     tracefs::Tracefs,
-    trap_cost::{Apparatus, TrapCost},
+    trap_cost::{Fixture, TrapCost},
 };
-use crate::{Error, bpf::Map};
+use crate::error::Error;
 
-const PAGE_BYTES: u64 = 4096;
 /// Of those that are searched for a name that was never found.
 const MAX_FILES_KEPT: usize = 100;
 /// Between two looks for writers of the probed files, and for probes that a debugger has erased.
@@ -72,13 +69,6 @@ pub enum Reply {
     Note(String),
 }
 
-/// The part of the BPF side that says what a hit reads.
-pub struct Parts {
-    pub program: OwnedFd,
-    pub sites: Map,
-    pub site_numbers: Map,
-}
-
 pub struct Placer {
     planner: Planner,
     tracefs: Tracefs,
@@ -98,7 +88,7 @@ struct State {
     files: Vec<File>,
     /// By file, address and rule: whether it could be given a probe.
     returns: FxHashMap<(FileIdentity, u64, usize), bool>,
-    apparatus: Option<Apparatus>,
+    fixture: Option<Fixture>,
     /// As they were last heard of.
     targets: Vec<u32>,
     /// The targets that were traced before they got a probe, each with its tracer until the user has been told.
@@ -246,9 +236,9 @@ impl Placer {
             }
             Job::Settle { site, entry } => self.parts.sites.set(&site, &*entry)?,
             Job::MeasureTraps => {
-                let (cost, apparatus) = TrapCost::measure(&mut self.tracefs).unzip();
+                let (cost, fixture) = TrapCost::measure(&mut self.tracefs).unzip();
                 cost.into_iter().for_each(|cost| self.reply(Reply::TrapCost(cost)));
-                self.state.apparatus = apparatus;
+                self.state.fixture = fixture;
             }
             Job::Remove => self.remove(),
             Job::Place(targets) => {
@@ -375,7 +365,7 @@ impl Drop for Placer {
     fn drop(&mut self) {
         self.remove();
         let Some(janitor) = self.tracefs.janitor() else { return };
-        match procfs::ids_in("/proc").find(|&pid| is_probed_tracee(pid, &self.state.probed)) {
+        match dawdle_procfs::ids_in("/proc").find(|&pid| is_probed_tracee(pid, &self.state.probed)) {
             Some(pid) => {
                 janitor.stay();
                 self.reply(Reply::Note(format!(

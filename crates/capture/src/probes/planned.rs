@@ -2,12 +2,17 @@
 
 use std::sync::mpsc::channel;
 
-use dawdle_assemble::{Assembler, procfs};
+use dawdle_assemble::Assembler;
 use dawdle_perf::now;
-use dawdle_probes::{File, Governor, Plan, Planner, Tracker};
+use dawdle_requests::probes::{File, Matcher, Plan, Planner};
 
-use super::{ProbeProgram, Probes, Probing, placer::Placer, reach::Reach, survey, tracefs::Tracefs};
-use crate::{Error, Settings, Target, preflight, recorder::NICENESS, spool::Spool};
+use super::{Probes, placer::Placer, program::ProbeProgram, reach::Reach, survey, tracefs::Tracefs};
+use crate::{
+    budget::duty_cycle::DutyCycle,
+    error::Error,
+    machine::{preflight, priority::NICENESS},
+    settings::{Probing, Settings, Target},
+};
 
 /// The probes of the files that are known at the start, before the engine is started.
 pub(crate) struct Planned {
@@ -54,16 +59,16 @@ impl Planned {
     }
 
     /// When this returns, the probes are in place.
-    pub fn start(self, program: ProbeProgram, assembler: &mut Assembler<Spool>) -> Result<Probes, Error> {
+    pub fn start(self, program: ProbeProgram, assembler: &mut Assembler) -> Result<Probes, Error> {
         let ProbeProgram { parts, hits, lost_hits } = program;
         let Planned { probing, planner, plans, tracefs, reach, notes } = self;
         let ((replies, inbox), (jobs, queue)) = (channel(), channel());
         let mut placer = Placer::new(planner, tracefs, reach, parts, replies)?;
-        assembler.take_opened_files();
+        assembler.processes().take_opened_files();
         for (file, plan) in plans {
             placer.note_file(&file);
             let doing = format!("put probes into {}", file.origin.path.display());
-            placer.add(&file, plan, &assembler.target_pids()).map_err(Error::kernel(doing))?;
+            placer.add(&file, plan, &assembler.processes().target_pids()).map_err(Error::kernel(doing))?;
         }
         let thread = std::thread::Builder::new().spawn(move || {
             _ = rustix::process::nice(NICENESS);
@@ -72,13 +77,13 @@ impl Planned {
         let mut probes = Probes {
             hits,
             lost_hits,
-            tracker: Tracker::new(probing.rules),
-            governor: Governor::new(probing.budget, now()),
+            matcher: Matcher::new(probing.rules),
+            governor: DutyCycle::new(probing.budget, now()),
             placer: Some((jobs, thread.map_err(Error::kernel("start a thread"))?)),
             replies: inbox,
             notes,
             trap_cost: None,
-            clock_offset: procfs::monotonic_offset(std::process::id()),
+            clock_offset: dawdle_procfs::monotonic_offset(std::process::id()),
             spent_ns: 0,
             lost: 0,
             last_hit_time: 0,

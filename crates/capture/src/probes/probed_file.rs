@@ -11,7 +11,7 @@ use std::{
 
 use dawdle_elf::ElfFile;
 use dawdle_perf::Uprobes;
-use dawdle_probes::File;
+use dawdle_requests::probes::File;
 
 use super::{lease::Lease, tracefs::Definition};
 
@@ -90,7 +90,7 @@ impl RewrittenFile {
 
     /// With its present contents, if those are an ELF file.
     pub fn reopen(self) -> Option<File> {
-        let elf = ElfFile::open(super::reopen(self.file.elf.on_disk()?).ok()?).ok()?;
+        let elf = ElfFile::open(super::lease::reopen(self.file.elf.on_disk()?).ok()?).ok()?;
         Some(File { elf, ..self.file })
     }
 }

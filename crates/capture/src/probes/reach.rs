@@ -2,7 +2,6 @@
 
 use std::{fs, io};
 
-use dawdle_assemble::procfs;
 use dawdle_perf::{Probed, Uprobes};
 use rustc_hash::FxHashSet;
 
@@ -33,7 +32,7 @@ pub fn families(roots: &[u32], mut visit: impl FnMut(u32, usize) -> bool) -> Opt
     let mut known = FxHashSet::from_iter([std::process::id()]);
     processes.extend(roots.iter().filter(|&&pid| known.insert(pid)));
     while let Some(&pid) = processes.get(done) {
-        let fresh = Vec::from_iter(procfs::ids_in(&format!("/proc/{pid}/task")).filter(|&tid| seen.insert(tid)));
+        let fresh = Vec::from_iter(dawdle_procfs::ids_in(&format!("/proc/{pid}/task")).filter(|&tid| seen.insert(tid)));
         done += usize::from(fresh.is_empty());
         for tid in fresh {
             visit(tid, processes.len()).then_some(())?;

@@ -6,13 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use dawdle_assemble::{mapped_files, procfs};
+use dawdle_assemble::mapped_files;
 use dawdle_elf::{Origin, Root, with_libraries};
-use dawdle_probes::File;
+use dawdle_requests::probes::File;
 use rustc_hash::FxHashSet;
 
 use super::reach;
-use crate::Target;
+use crate::settings::Target;
 
 /// Of a command's words.
 const MAX_WORDS: usize = 200;
@@ -29,7 +29,7 @@ pub fn files<'a>(target: &Target, command: &[OsString], named: impl Iterator<Ite
         Target::Children => Vec::new(),
         Target::Processes(pids) => reach::families(pids, |_, _| true).unwrap_or_default(),
         Target::Cgroup(path) => reach::members(path),
-        Target::Everything => procfs::ids_in("/proc").collect(),
+        Target::Everything => dawdle_procfs::ids_in("/proc").collect(),
     };
     let others = pids.into_iter().filter(|&pid| pid != std::process::id());
     let mapped = others.flat_map(mapped_files).map(|mapped| File { elf: mapped.file, origin: mapped.origin });

@@ -6,13 +6,11 @@
 
 use std::{fs, ops::Range, os::unix::fs::FileExt};
 
-use dawdle_assemble::procfs;
-
 use super::probed_file::ProbedFile;
 
 /// The process that traces this one.
 pub fn tracer_of(pid: u32) -> Option<u32> {
-    procfs::status(pid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
+    dawdle_procfs::status(pid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
 }
 
 /// The addresses, the offset and the inode of each mapping in which the kernel would plant probes.

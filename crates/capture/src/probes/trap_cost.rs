@@ -1,12 +1,14 @@
 //! What a probe's traps cost on this machine, measured on functions of the recorder's own.
-#![allow(unsafe_code)]
 
 use std::hint::black_box;
 
 use dawdle_assemble::mapped_files;
 use dawdle_perf::{Probed, Uprobes, now};
 
-use super::tracefs::{Definition, Tracefs};
+use super::{
+    arch::{emulated, stepped},
+    tracefs::{Definition, Tracefs},
+};
 
 const CALLS: u64 = 10;
 const ROUNDS: usize = 15;
@@ -19,19 +21,7 @@ pub struct TrapCost {
 }
 
 /// Closing it takes a while.
-pub type Apparatus = (Uprobes, Definition);
-
-// SAFETY: it restores the register and returns, as a C function must.
-#[unsafe(naked)]
-extern "C" fn emulated() {
-    std::arch::naked_asm!("push r15", "pop r15", "ret");
-}
-
-// SAFETY: it only returns.
-#[unsafe(naked)]
-extern "C" fn stepped() {
-    std::arch::naked_asm!("ret");
-}
+pub type Fixture = (Uprobes, Definition);
 
 fn median_ns(function: extern "C" fn()) -> u64 {
     let mut rounds = [0; ROUNDS].map(|_| {
@@ -46,7 +36,7 @@ impl TrapCost {
     /// Until it has been measured, or if it cannot be.
     pub const TYPICAL: TrapCost = TrapCost { emulated_ns: 500, stepped_ns: 1500 };
 
-    pub fn measure(tracefs: &mut Tracefs) -> Option<(TrapCost, Apparatus)> {
+    pub fn measure(tracefs: &mut Tracefs) -> Option<(TrapCost, Fixture)> {
         let addresses = [emulated as extern "C" fn(), stepped].map(|function| function as usize as u64);
         let own =
             mapped_files(std::process::id()).into_iter().find(|mapped| mapped.addresses.contains(&addresses[0]))?;

@@ -7,13 +7,18 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, anyhow, bail};
 use clap::Args;
 
-use super::{DebugDirs, backends::Backends, parse_name, probes::ProbeFlags};
-use crate::units::{parse_retention, parse_size, parse_time, size};
+use super::{
+    backends::Backends,
+    common::DebugDirs,
+    filters::parse_name,
+    probes::ProbeFlags,
+    quantities::{parse_cap, parse_retention, parse_time},
+};
 
 pub const AGENT_FOLDER: &str = "/var/lib/dawdle";
-const SMALLEST_FOLDER: u64 = 100_000;
 const MAX_LABEL_BYTES: usize = 256;
 
 #[derive(Args)]
@@ -79,7 +84,7 @@ pub struct Agent {
     /// Keep the cost under this share of one CPU, or of the target's CPU time if that is more
     ///
     /// Fewer waits and samples are then kept, and each weighs more. Probes have --probe-budget besides.
-    #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = super::record::parse_percent)]
+    #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = super::quantities::parse_percent)]
     pub max_overhead: f64,
     /// Serve Prometheus metrics here: a port on loopback, ADDRESS:PORT, or off
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9478", value_parser = parse_listening)]
@@ -108,50 +113,45 @@ impl Agent {
     }
 }
 
-fn parse_frequency(text: &str) -> Result<u32, String> {
+fn parse_frequency(text: &str) -> anyhow::Result<u32> {
     let hz = text.to_lowercase().trim().trim_end_matches("hz").trim_end().parse().ok();
-    hz.filter(|hz| (1..=10_000).contains(hz)).ok_or("write a whole number from 1 to 10000".into())
+    hz.filter(|hz| (1..=10_000).contains(hz)).context("write a whole number from 1 to 10000")
 }
 
-fn seconds_within(allowed: RangeInclusive<u64>) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+fn seconds_within(allowed: RangeInclusive<u64>) -> impl Fn(&str) -> anyhow::Result<Duration> + Clone {
     move |text| match parse_time(text)? {
-        time if time < Duration::from_secs(*allowed.start()) => Err(format!("it must be {}s or more", allowed.start())),
+        time if time < Duration::from_secs(*allowed.start()) => Err(anyhow!("it must be {}s or more", allowed.start())),
         time if time > Duration::from_secs(*allowed.end()) => {
-            Err(format!("it must be {}m or less", allowed.end() / 60))
+            Err(anyhow!("it must be {}m or less", allowed.end() / 60))
         }
         time => Ok(time),
     }
 }
 
-fn parse_age(text: &str) -> Result<Duration, String> {
-    Some(parse_retention(text)?).filter(|age| age.as_secs() > 0).ok_or("it must be 1s or more".into())
+fn parse_age(text: &str) -> anyhow::Result<Duration> {
+    Some(parse_retention(text)?).filter(|age| age.as_secs() > 0).context("it must be 1s or more")
 }
 
 /// Many would take a bare number for milliseconds, and a limit of minutes would never be passed.
-fn parse_limit(text: &str) -> Result<Duration, String> {
+fn parse_limit(text: &str) -> anyhow::Result<Duration> {
     if text.trim().parse::<f64>().is_ok() {
-        return Err(format!("give it a unit, as in {0}ms or {0}s", text.trim()));
+        bail!("give it a unit, as in {0}ms or {0}s", text.trim());
     }
-    super::record::parse_duration(text)
+    super::quantities::parse_duration(text)
 }
 
-pub fn parse_cap(text: &str) -> Result<u64, String> {
-    let bytes = parse_size(text)?;
-    if bytes < SMALLEST_FOLDER { Err(format!("it must be {} or more", size(SMALLEST_FOLDER))) } else { Ok(bytes) }
-}
-
-fn parse_label(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+fn parse_label(text: &str) -> anyhow::Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("write it as KEY=VALUE")?;
     Ok((parse_label_value(key)?, parse_label_value(value)?))
 }
 
-fn parse_label_value(text: &str) -> Result<String, String> {
+fn parse_label_value(text: &str) -> anyhow::Result<String> {
     let text = text.trim();
     let is_fit = (1..=MAX_LABEL_BYTES).contains(&text.len()) && !text.contains(char::is_control);
-    if is_fit { Ok(text.into()) } else { Err(format!("a key or value is 1 to {MAX_LABEL_BYTES} bytes, on one line")) }
+    if is_fit { Ok(text.into()) } else { Err(anyhow!("a key or value is 1 to {MAX_LABEL_BYTES} bytes, on one line")) }
 }
 
-fn parse_listening(text: &str) -> Result<Listening, String> {
+fn parse_listening(text: &str) -> anyhow::Result<Listening> {
     let text = text.trim().to_lowercase();
     if ["off", "false", "none"].contains(&text.as_str()) {
         return Ok(Listening(None));
@@ -159,5 +159,5 @@ fn parse_listening(text: &str) -> Result<Listening, String> {
     let on_loopback = text.strip_prefix("localhost:").unwrap_or(&text).parse::<u16>();
     let address = on_loopback.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
     let ways = "write a port for loopback (9478), an address and a port (0.0.0.0:9478, [::]:9478), or off";
-    address.map(|address| Listening(Some(address))).map_err(|_| ways.into())
+    address.map(|address| Listening(Some(address))).map_err(|_| anyhow!(ways))
 }

@@ -2,12 +2,15 @@
 
 use std::{ffi::OsStr, path::PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::{Arg, Args, Command, builder::TypedValueParser, error::ErrorKind};
-use dawdle_ship::{Endpoint, Identifier, Otlp};
+use dawdle_backends::{Endpoint, Identifier, Otlp};
+use dawdle_text::plain;
 
-use super::{agent::parse_cap, help::BACKENDS_HEADING};
-use crate::{files::plain, units::parse_size};
+use super::{
+    headings::BACKENDS_HEADING,
+    quantities::{parse_cap, parse_size},
+};
 
 const URL_VARIABLE: &str = "DAWDLE_CLICKHOUSE_URL";
 
@@ -58,9 +61,9 @@ pub struct ClickHouse {
 }
 
 impl ClickHouse {
-    pub fn at(&self, endpoint: &Endpoint) -> Result<dawdle_ship::ClickHouse, dawdle_ship::Error> {
+    pub fn at(&self, endpoint: &Endpoint) -> Result<dawdle_backends::ClickHouse, dawdle_backends::Error> {
         let (password_file, ca_file) = (self.clickhouse_password_file.as_deref(), self.clickhouse_ca_file.as_deref());
-        dawdle_ship::ClickHouse::new(
+        dawdle_backends::ClickHouse::new(
             endpoint,
             self.clickhouse_database.clone(),
             &self.clickhouse_user,
@@ -70,7 +73,7 @@ impl ClickHouse {
     }
 
     /// At the flag's URL, or else the variable's.
-    pub fn required(&self) -> anyhow::Result<dawdle_ship::ClickHouse> {
+    pub fn required(&self) -> anyhow::Result<dawdle_backends::ClickHouse> {
         let endpoint = match (&self.clickhouse_url, std::env::var(URL_VARIABLE)) {
             (Some(endpoint), _) => endpoint.clone(),
             (None, Ok(url)) if !url.is_empty() => url.parse().context(URL_VARIABLE)?,
@@ -80,18 +83,18 @@ impl ClickHouse {
     }
 }
 
-fn parse_file(text: &str) -> Result<PathBuf, String> {
+fn parse_file(text: &str) -> anyhow::Result<PathBuf> {
     match std::fs::metadata(text) {
         Ok(status) if status.is_file() => Ok(text.into()),
-        Ok(_) => Err("it is not a regular file, and so cannot be read again for each request".into()),
-        Err(error) => Err(format!("give the path of a file: {}", plain(&error))),
+        Ok(_) => Err(anyhow!("it is not a regular file, and so cannot be read again for each request")),
+        Err(error) => Err(anyhow!("give the path of a file: {}", plain(&error))),
     }
 }
 
-fn parse_request_size(text: &str) -> Result<usize, String> {
+fn parse_request_size(text: &str) -> anyhow::Result<usize> {
     let bytes =
         usize::try_from(parse_size(text)?).ok().filter(|bytes| (Otlp::LEAST_REQUEST_BYTES..=64 << 20).contains(bytes));
-    bytes.ok_or("it must be from 16KiB to 64MiB".into())
+    bytes.context("it must be from 16KiB to 64MiB")
 }
 
 /// clap's own parsers repeat a wrong value, which may have a password in it.

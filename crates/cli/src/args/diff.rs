@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Context, bail};
 use clap::Args;
 use dawdle_analysis::Per;
 
 use super::{
-    FILTERS_HEADING, Filters, Input, Period, one_of, parse_input,
-    period::{Moment, parse_moment},
+    common::{Input, one_of, parse_input},
+    filters::Filters,
+    headings::FILTERS_HEADING,
+    period::{Moment, Period, parse_moment},
 };
 
 #[derive(Args)]
@@ -60,10 +63,10 @@ impl Diff {
     }
 }
 
-fn parse_percent(text: &str) -> Result<f64, String> {
+fn parse_percent(text: &str) -> anyhow::Result<f64> {
     if text.contains(',') {
-        return Err("a comma may mean decimals or thousands; write 2.5%".into());
+        bail!("a comma may mean decimals or thousands; write 2.5%");
     }
     let percent = text.trim().trim_end_matches('%').trim_end().parse().ok();
-    percent.filter(|percent| (0.0..1e9).contains(percent)).ok_or("write a percentage, such as 5 or 2.5%".into())
+    percent.filter(|percent| (0.0..1e9).contains(percent)).context("write a percentage, such as 5 or 2.5%")
 }

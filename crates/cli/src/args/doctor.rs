@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use anyhow::anyhow;
 use clap::Args;
 
-use super::{DebugDirs, Pids, parse_pids};
+use super::common::{DebugDirs, Pids, parse_pids};
 
 #[derive(Args)]
 pub struct Doctor {
@@ -21,9 +22,9 @@ pub struct Doctor {
     pub json: bool,
 }
 
-fn parse_one_pid(text: &str) -> Result<u32, String> {
+fn parse_one_pid(text: &str) -> anyhow::Result<u32> {
     match parse_pids(text)? {
         Pids(pids) if pids.len() == 1 => Ok(pids[0]),
-        _ => Err("doctor looks at one process; `pidof -s NAME` gives one".into()),
+        _ => Err(anyhow!("doctor looks at one process; `pidof -s NAME` gives one")),
     }
 }

@@ -6,7 +6,10 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use dawdle_export::Extra;
 
-use super::{Filters, Input, one_of};
+use super::{
+    common::{Input, one_of},
+    filters::Filters,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use dawdle_ship::{Identifier, Selection};
+use dawdle_backends::{Identifier, Selection};
 
 use super::{
-    DEFAULT_FILE,
     backends::ClickHouse,
+    common::DEFAULT_FILE,
     filters::parse_label,
     period::{Moment, Period, parse_moment},
 };

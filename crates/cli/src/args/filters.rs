@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, anyhow};
 use clap::Args;
 use dawdle_analysis::{EventKind, Filter, IdleWaits};
 use dawdle_profile::State;
 
-use super::{FILTERS_HEADING, Pids, one_of, parse_pids};
-use crate::units::parse_time;
+use super::{
+    common::{Pids, one_of, parse_pids},
+    headings::FILTERS_HEADING,
+    quantities::parse_time,
+};
 
 /// Those that `explain` takes too.
 #[derive(Args)]
@@ -96,23 +100,23 @@ impl Filters {
 }
 
 /// An empty name is mostly an unset shell variable, and would match everything.
-pub fn parse_name(text: &str) -> Result<String, String> {
+pub fn parse_name(text: &str) -> anyhow::Result<String> {
     let name = text.trim();
     let name = name.strip_suffix("()").filter(|rest| !rest.ends_with("operator")).unwrap_or(name);
-    if name.is_empty() { Err("give a name, or a part of one".into()) } else { Ok(name.into()) }
+    if name.is_empty() { Err(anyhow!("give a name, or a part of one")) } else { Ok(name.into()) }
 }
 
 /// Reports call a pool's threads `worker-*`.
-fn parse_thread(text: &str) -> Result<String, String> {
+fn parse_thread(text: &str) -> anyhow::Result<String> {
     parse_name(text.trim().trim_end_matches('*'))
 }
 
-fn parse_pid_filter(text: &str) -> Result<Pids, String> {
-    parse_pids(text).map_err(|_| "write process ids, such as 812,813; for a name, use --process".into())
+fn parse_pid_filter(text: &str) -> anyhow::Result<Pids> {
+    parse_pids(text).map_err(|_| anyhow!("write process ids, such as 812,813; for a name, use --process"))
 }
 
 /// As the profile spells it.
-fn parse_activity(text: &str) -> Result<String, String> {
+fn parse_activity(text: &str) -> anyhow::Result<String> {
     let text = text.trim().trim_start_matches('#').to_lowercase();
     let trace = text.replace('-', "");
     if trace.len() == 32 && trace.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -120,16 +124,16 @@ fn parse_activity(text: &str) -> Result<String, String> {
     }
     parse_request_id(&text)
         .map(|id| id.to_string())
-        .map_err(|_| "write a number, or a trace id's 32 hex digits; for a name, use --request".into())
+        .map_err(|_| anyhow!("write a number, or a trace id's 32 hex digits; for a name, use --request"))
 }
 
-pub fn parse_request_id(text: &str) -> Result<u64, String> {
+pub fn parse_request_id(text: &str) -> anyhow::Result<u64> {
     let text = text.trim().trim_start_matches('#').to_lowercase();
     let id = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
-    id.map_err(|_| "write the number that `dawdle requests` shows after #; for a name, use --request".into())
+    id.map_err(|_| anyhow!("write the number that `dawdle requests` shows after #; for a name, use --request"))
 }
 
-pub fn parse_label(text: &str) -> Result<(String, String), String> {
+pub fn parse_label(text: &str) -> anyhow::Result<(String, String)> {
     let label = text.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().into()));
-    label.ok_or("write it as KEY=VALUE".into())
+    label.context("write it as KEY=VALUE")
 }

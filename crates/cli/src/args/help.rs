@@ -2,10 +2,11 @@
 
 use clap::{Arg, Command, CommandFactory, FromArgMatches, ValueHint};
 
-use super::Arguments;
+use super::{
+    Arguments,
+    headings::{BACKENDS_HEADING, FILTERS_HEADING},
+};
 
-pub const FILTERS_HEADING: &str = "Filters";
-pub const BACKENDS_HEADING: &str = "Backends";
 const RARE: [&str; 17] = [
     "activity-variable",
     "debug-info",
@@ -66,6 +67,8 @@ fn hint_value(flag: Arg) -> Arg {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     /// The calls of dawdle in a line for a shell, with 1 for what `$(...)` gives.
     fn calls(line: &str) -> Vec<String> {
         let line = line
@@ -77,12 +80,12 @@ mod tests {
 
     #[test]
     fn every_command_has_examples_that_parse() {
-        for command in super::definitions().get_subcommands() {
+        for command in definitions().get_subcommands() {
             let examples = command.get_after_long_help().unwrap_or_default().to_string();
             let calls: Vec<String> = examples.lines().flat_map(calls).collect();
             assert!(calls.len() >= 2, "{} needs examples", command.get_name());
             for call in calls {
-                if let Err(error) = super::definitions().try_get_matches_from(call.split_whitespace()) {
+                if let Err(error) = definitions().try_get_matches_from(call.split_whitespace()) {
                     assert!(error.to_string().contains("No such file"), "{call}: {error}");
                 }
             }
@@ -91,6 +94,6 @@ mod tests {
 
     #[test]
     fn the_adjusted_definitions_are_consistent() {
-        super::definitions().debug_assert();
+        definitions().debug_assert();
     }
 }

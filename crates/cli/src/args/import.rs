@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use dawdle_unwind::Method;
 
-use super::{DEFAULT_FILE, DebugDirs, one_of, parse_folder, parse_input};
+use super::common::{DEFAULT_FILE, DebugDirs, one_of, parse_folder, parse_input};
 
 #[derive(Args)]
 pub struct Import {

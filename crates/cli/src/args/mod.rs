@@ -1,48 +1,42 @@
 //! Every command, and the arguments that several share.
 
-mod agent;
+pub(crate) mod agent;
 mod backends;
-mod diff;
-mod doctor;
-mod export;
-mod fetch;
+pub(crate) mod common;
+pub(crate) mod diff;
+pub(crate) mod doctor;
+pub(crate) mod export;
+pub(crate) mod fetch;
 mod filters;
-mod help;
-mod import;
+pub(crate) mod headings;
+pub(crate) mod help;
+pub(crate) mod import;
 mod period;
-mod probes;
-mod record;
-mod report;
-mod requests;
-mod sframe;
-mod view;
+pub(crate) mod probes;
+mod quantities;
+pub(crate) mod record;
+pub(crate) mod report;
+pub(crate) mod requests;
+pub(crate) mod sframe;
+pub(crate) mod view;
 
 use std::path::PathBuf;
 
-pub use agent::{AGENT_FOLDER, Agent};
-use clap::{
-    Args, Parser, Subcommand,
-    builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser},
-};
-use dawdle_elf::{DebugSearch, debuginfod};
-pub use diff::Diff;
-pub use doctor::Doctor;
-pub use export::{Export, Format};
-pub use fetch::{Fetch, Schema};
-use filters::{Filters, RequestFilters, parse_name};
-pub use help::{FILTERS_HEADING, definitions, parse};
-pub use import::Import;
-pub use period::Period;
-pub use probes::Probes;
-pub use record::Record;
-pub use report::{GROUPINGS, Report};
-pub use requests::{Explain, Requests};
-pub use sframe::Sframe;
-pub use view::View;
-
-pub const DEFAULT_FILE: &str = "profile.dawdle";
-pub const DEFAULT_FREQUENCY: u32 = 999;
-pub const STANDARD_INPUT: &str = "/dev/stdin";
+use agent::Agent;
+use clap::{Args, Parser, Subcommand};
+use common::{DebugDirs, Input};
+use diff::Diff;
+use doctor::Doctor;
+use export::Export;
+use fetch::{Fetch, Schema};
+use filters::Filters;
+use import::Import;
+use probes::Probes;
+use record::Record;
+use report::Report;
+use requests::{Explain, Requests};
+use sframe::Sframe;
+use view::View;
 
 /// Accounts for all of a thread's time (running, waiting for a CPU, blocked), each moment with a whole stack.
 #[derive(Parser)]
@@ -139,63 +133,6 @@ pub enum Command {
     Man,
 }
 
-/// Takes any of the words, in any letter case, for its value.
-fn one_of<T: Copy + Send + Sync + 'static>(words: &[(&'static str, T)]) -> impl TypedValueParser<Value = T> + use<T> {
-    let words = words.to_vec();
-    PossibleValuesParser::new(words.iter().map(|(word, _)| *word).collect::<Vec<_>>())
-        .map(move |given| words.iter().find(|(word, _)| word.eq_ignore_ascii_case(&given)).unwrap_or(&words[0]).1)
-}
-
-#[derive(Clone)]
-pub struct Pids(pub Vec<u32>);
-
-/// `pidof` separates them by spaces, `pgrep` by lines and people by commas.
-fn parse_pids(text: &str) -> Result<Pids, String> {
-    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
-    let pid = |word: &str| {
-        word.parse()
-            .ok()
-            .filter(|&pid| pid > 0)
-            .ok_or(format!("`{word}` is not a process id; for a name, use -p $(pidof {word})"))
-    };
-    let pids = words.map(pid).collect::<Result<Vec<u32>, String>>()?;
-    if pids.is_empty() { Err("there is no process id in it; is the process running?".into()) } else { Ok(Pids(pids)) }
-}
-
-#[derive(Args, Default)]
-pub struct DebugDirs {
-    /// Look for debug files here too: laid out like /usr/lib/debug, or by name. May be repeated
-    #[arg(long = "debug-dir", value_name = "DIR", value_parser = parse_folder)]
-    folders: Vec<PathBuf>,
-}
-
-fn parse_folder(text: &str) -> Result<PathBuf, String> {
-    std::fs::read_dir(text)
-        .map(|_| text.into())
-        .map_err(|error| format!("it is not a folder that can be read: {error}"))
-}
-
-impl DebugDirs {
-    pub fn search(&self) -> DebugSearch {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let perf_cache = variable("PERF_BUILDID_DIR").or_else(|| Some(variable("HOME")?.join(".debug")));
-        DebugSearch { folders: self.folders.clone(), cache: debuginfod::cache_folder(), perf_cache }
-    }
-}
-
-fn parse_input() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().map(|path| if path.as_os_str() == "-" { STANDARD_INPUT.into() } else { path })
-}
-
-#[derive(Args)]
-pub struct Input {
-    /// The profile, an agent's folder or a perf.data; - for standard input
-    #[arg(default_value = DEFAULT_FILE, value_parser = parse_input())]
-    pub file: PathBuf,
-    #[command(flatten)]
-    pub period: Period,
-}
-
 #[derive(Args)]
 pub struct Stats {
     #[command(flatten)]
@@ -224,7 +161,7 @@ mod tests {
 
     #[test]
     fn the_definitions_are_consistent_and_every_flag_has_help() {
-        let command = super::Arguments::command();
+        let command = crate::args::Arguments::command();
         command.clone().debug_assert();
         for flag in command.get_subcommands().flat_map(|subcommand| subcommand.get_arguments()) {
             assert!(flag.get_help().is_some(), "{}", flag.get_id());

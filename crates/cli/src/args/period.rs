@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
+use anyhow::anyhow;
 use clap::Args;
 use jiff::{
     Timestamp, ToSpan, Zoned,
     civil::{DateTime, Time},
 };
 
-use super::FILTERS_HEADING;
-use crate::units::parse_time;
+use super::{headings::FILTERS_HEADING, quantities::parse_time};
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct Period {
@@ -47,11 +47,12 @@ impl Period {
     }
 }
 
-pub fn parse_moment(text: &str) -> Result<Moment, String> {
+pub fn parse_moment(text: &str) -> anyhow::Result<Moment> {
     moment(text, &Zoned::now()).ok_or_else(|| {
-        "write how long ago (10m, 2h, 1d), a local time (03:00, '2026-03-01 03:00'), or one with a zone \
+        anyhow!(
+            "write how long ago (10m, 2h, 1d), a local time (03:00, '2026-03-01 03:00'), or one with a zone \
          (2026-03-01T03:00:00Z)"
-            .into()
+        )
     })
 }
 

@@ -10,9 +10,9 @@ use std::{
 use anyhow::{Context, ensure};
 use clap::{ArgGroup, Args};
 use dawdle_capture::Probing;
-use dawdle_probes::{Role, Rules};
+use dawdle_requests::probes::{Role, Rules};
 
-use super::{DebugDirs, record::parse_duration};
+use super::{common::DebugDirs, quantities::parse_duration};
 
 const MAX_PRESET_BYTES: u64 = 64 << 10;
 
@@ -46,7 +46,7 @@ pub struct ProbeFlags {
     #[arg(long)]
     raw_names: bool,
     /// Above this share of the target's CPU time, probe only part of the time. 100 probes always
-    #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = super::record::parse_percent)]
+    #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = super::quantities::parse_percent)]
     probe_budget: f64,
 }
 

@@ -6,8 +6,10 @@ use clap::{ArgGroup, Args};
 use dawdle_capture::{Defer, EngineKind};
 use dawdle_unwind::Method;
 
-use super::{DEFAULT_FILE, DEFAULT_FREQUENCY, DebugDirs, Pids, one_of, parse_pids};
-use crate::units::parse_time;
+use super::{
+    common::{DEFAULT_FILE, DEFAULT_FREQUENCY, DebugDirs, Pids, one_of, parse_pids},
+    quantities::{parse_duration, parse_percent},
+};
 
 #[derive(Clone, Copy)]
 pub struct Engine(pub Option<EngineKind>);
@@ -85,15 +87,4 @@ pub struct Record {
     pub check_walker: bool,
     #[command(flatten)]
     pub probes: super::probes::ProbeFlags,
-}
-
-pub fn parse_percent(text: &str) -> Result<f64, String> {
-    let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
-    percent
-        .filter(|percent| (0.1..=100.0).contains(percent))
-        .ok_or("give a percentage from 0.1 to 100, such as 2 or 0.5".into())
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    parse_time(text).and_then(|time| if time.is_zero() { Err("it must be more than 0".into()) } else { Ok(time) })
 }

@@ -3,7 +3,10 @@
 use clap::{ArgGroup, Args};
 use dawdle_analysis::By;
 
-use super::{Filters, Input, one_of, parse_name};
+use super::{
+    common::{Input, one_of},
+    filters::{Filters, parse_name},
+};
 
 pub const GROUPINGS: [(&str, By); 10] = [
     ("activity", By::Activity),

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{ArgGroup, Args};
 
-use super::{Filters, Input, RequestFilters, filters::parse_request_id};
-use crate::units::parse_time;
+use super::{
+    common::Input,
+    filters::{Filters, RequestFilters, parse_request_id},
+    quantities::parse_time,
+};
 
 #[derive(Args)]
 pub struct Requests {
@@ -45,9 +49,9 @@ pub struct Explain {
     pub filters: RequestFilters,
 }
 
-fn parse_percentile(text: &str) -> Result<f64, String> {
+fn parse_percentile(text: &str) -> anyhow::Result<f64> {
     let number = text.trim_start_matches(['p', 'P']).trim_end_matches('%').parse().ok();
     number
         .filter(|percent| (50.0..=100.0).contains(percent))
-        .ok_or("write a number from 50 to 100, such as 99.9; FILE goes before --tail".into())
+        .context("write a number from 50 to 100, such as 99.9; FILE goes before --tail")
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::anyhow;
 use clap::{ArgGroup, Args};
 
 #[derive(Args)]
@@ -20,8 +21,8 @@ pub struct Sframe {
     pub json: bool,
 }
 
-fn parse_address(text: &str) -> Result<u64, String> {
+fn parse_address(text: &str) -> anyhow::Result<u64> {
     let parsed =
         text.to_lowercase().strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
-    parsed.map_err(|_| "it is not a number; write it in decimal, or in hexadecimal after 0x".into())
+    parsed.map_err(|_| anyhow!("it is not a number; write it in decimal, or in hexadecimal after 0x"))
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Filters, Input};
+use super::{common::Input, filters::Filters};
 
 #[derive(Args)]
 pub struct View {

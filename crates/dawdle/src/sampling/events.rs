@@ -12,7 +12,7 @@ use super::{
     Options, Target,
     abi::{self, Attr, flag},
     error::{Error, Result},
-    procfs,
+    procfs, refusal,
     ring::Ring,
     system::{self, Poller, Request},
 };
@@ -72,7 +72,7 @@ impl Events {
     }
 
     fn open_for(options: &Options, attr: Attr, pid: u32, threads: &[u32]) -> Result<(Events, Vec<Ring>)> {
-        let poller = Poller::new().map_err(|cause| Error::refused(options, cause))?;
+        let poller = Poller::new().map_err(|cause| refusal::explain(options, cause))?;
         let mut opener = Opener { options, poller, rings: Vec::new() };
         // The kernel maps no ring for an inherited event that follows its thread from CPU to CPU.
         let cpus: Vec<_> = if threads.is_empty() { Vec::new() } else { (0..procfs::cpu_limit()?).map(Some).collect() };
@@ -110,7 +110,7 @@ fn negotiate(options: &Options) -> Result<Attr> {
         match cause.raw_os_error() {
             Some(EACCES | EPERM) if attr.flags & flag::USER_ONLY == 0 => attr.flags |= flag::USER_ONLY,
             Some(EINVAL) if attr.read_format != 0 => attr.read_format = 0,
-            _ => return Err(Error::refused(&Options { target: Target::Thread, ..options.clone() }, cause)),
+            _ => return Err(refusal::explain(&Options { target: Target::Thread, ..options.clone() }, cause)),
         }
     }
 }
@@ -129,14 +129,14 @@ impl Opener<'_> {
             match system::open_event(attr, tid, cpu) {
                 Ok(event) => events.push(self.connect(event, cpu, ring)?),
                 Err(cause) if matches!(cause.raw_os_error(), Some(ESRCH | ENODEV)) => {}
-                Err(cause) => return Err(Error::refused(self.options, cause)),
+                Err(cause) => return Err(refusal::explain(self.options, cause)),
             }
         }
         Ok(events)
     }
 
     fn connect(&mut self, event: OwnedFd, cpu: Option<u32>, ring_bytes: (usize, usize)) -> Result<OwnedFd> {
-        let refused = |cause: io::Error| Error::refused(self.options, cause);
+        let refused = |cause: io::Error| refusal::explain(self.options, cause);
         match self.rings.iter().find(|ring| ring.0 == cpu) {
             Some((_, owner, _)) => system::control(&event, Request::SetOutput(owner.as_fd())).map_err(refused)?,
             None => self.rings.push((cpu, event.try_clone().map_err(refused)?, map_ring(&event, ring_bytes)?)),

@@ -31,10 +31,12 @@ mod file;
 mod histogram;
 mod options;
 mod procfs;
+mod refusal;
 mod relay;
 mod ring;
 mod sample;
 mod sampler;
+mod shared;
 mod system;
 
 pub use histogram::Histogram;

@@ -1,9 +1,8 @@
 //! What to sample, and how the samples come.
 
-use std::{io, path::PathBuf};
+use std::path::PathBuf;
 
 use super::{
-    Sampler,
     abi::{self, Attr, field, flag},
     error::{Error, Result},
 };
@@ -51,7 +50,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Delivery {
-    /// The sampler's descriptor becomes readable, and [`Sampler::wait`] returns.
+    /// The sampler's descriptor becomes readable, and [`Sampler::wait`](super::Sampler::wait) returns.
     Poll,
     /// This signal is sent: to the sampled thread for [`Target::Thread`], and otherwise to this process. It must have
     /// a handler, or be blocked. A thread of the library's sends it.
@@ -175,15 +174,6 @@ impl Options {
     /// Each drain also appends to this file, which `dawdle report` and `perf report` read. Adds thread and time.
     pub fn save_to(self, path: impl Into<PathBuf>) -> Options {
         Options { path: Some(path.into()), ..self.with_thread().with_time() }
-    }
-
-    /// Starts to sample.
-    ///
-    /// # Errors
-    /// The message names the cause and the fix. The kind is `Unsupported` where the machine lacks the event,
-    /// `PermissionDenied` where sampling is forbidden, and `NotFound` where there is no such process.
-    pub fn start(&self) -> io::Result<Sampler> {
-        Ok(Sampler::start(self)?)
     }
 
     pub(super) fn check(&self) -> Result<()> {

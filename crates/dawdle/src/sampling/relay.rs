@@ -16,7 +16,7 @@ use std::{
 use super::{
     Delivery, Options, Target,
     error::{Error, Result},
-    sampler::Shared,
+    shared::Shared,
     system,
 };
 use crate::writer::system::thread_id;

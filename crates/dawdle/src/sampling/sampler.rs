@@ -4,22 +4,19 @@ use std::{
     fmt, io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
     process,
-    sync::{
-        Arc, Mutex, PoisonError, TryLockError,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, PoisonError, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use super::{
     Mapping, Options, Sample, Target,
-    abi::{flag, record},
+    abi::flag,
     error::Result,
     events::Events,
     file::SavedFile,
     procfs,
     relay::{self, Relay},
-    ring::{self, MAX_RECORD_WORDS, Ring},
+    shared::Shared,
     system::{self, Request},
 };
 use crate::writer::system::SavedErrno;
@@ -53,21 +50,15 @@ pub struct Counts {
     pub sees_kernel: bool,
 }
 
-/// What the relay's thread needs too.
-pub struct Shared {
-    pub events: Events,
-    /// Only ever tried while the sampler is shared, so a signal handler cannot wait for the code that it interrupted.
-    reader: Mutex<Reader>,
-    samples: AtomicU64,
-    /// As far as the rings have told. They tell of a loss only ahead of the next record that fits.
-    lost: AtomicU64,
-    throttled: AtomicU64,
-}
-
-struct Reader {
-    rings: Vec<Ring>,
-    joined: Vec<u64>,
-    file: Option<SavedFile>,
+impl Options {
+    /// Starts to sample.
+    ///
+    /// # Errors
+    /// The message names the cause and the fix. The kind is `Unsupported` where the machine lacks the event,
+    /// `PermissionDenied` where sampling is forbidden, and `NotFound` where there is no such process.
+    pub fn start(&self) -> io::Result<Sampler> {
+        Ok(Sampler::start(self)?)
+    }
 }
 
 impl Sampler {
@@ -80,8 +71,7 @@ impl Sampler {
         let (events, rings) = Events::open(options, pid)?;
         let (mappings, attr) = (procfs::mappings(pid), events.attr);
         let file = options.path.as_ref().map(|path| SavedFile::create(path, &attr, pid, &mappings)).transpose()?;
-        let reader = Mutex::new(Reader { rings, joined: vec![0; MAX_RECORD_WORDS], file });
-        let shared = Arc::new(Shared { events, reader, samples: 0.into(), lost: 0.into(), throttled: 0.into() });
+        let shared = Arc::new(Shared::new(events, rings, file));
         let relay = Relay::start(options, &shared)?;
         let sampler = Sampler { shared, relay, pid, owner, identity, mappings: mappings.into() };
         sampler.resume();
@@ -160,7 +150,7 @@ impl Sampler {
         }
         self.drain(|_| {});
         let counts = self.counts();
-        let Some(mut file) = self.shared.reader.lock().unwrap_or_else(PoisonError::into_inner).file.take() else {
+        let Some(mut file) = self.shared.take_file() else {
             return Ok(counts);
         };
         if let untold @ 1.. = counts.lost - self.shared.lost.load(Relaxed) {
@@ -180,43 +170,6 @@ impl Sampler {
     /// A forked child shares the events with its parent, and does not have the rings.
     fn is_ours(&self) -> bool {
         self.owner == process::id()
-    }
-}
-
-impl Shared {
-    pub fn drain(&self, visit: &mut dyn FnMut(&Sample<'_>)) -> usize {
-        let _errno = SavedErrno::new();
-        let mut reader = match self.reader.try_lock() {
-            Ok(reader) => reader,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return 0,
-        };
-        // Leaves the descriptor unreadable until there is something new.
-        self.events.wait(0);
-        let (Reader { rings, joined, file }, fields) = (&mut *reader, self.events.attr.fields);
-        let (mut samples, mut has_records) = (0, false);
-        for ring in rings {
-            ring.consume(|parts| {
-                ring::each_record(parts, joined, |header, body| match (header.kind, body) {
-                    (record::SAMPLE, _) => {
-                        samples +=
-                            Sample::parse(header.misc, body, fields).inspect(|sample| visit(sample)).map_or(0, |_| 1);
-                    }
-                    (record::LOST, [_, count, ..]) => _ = self.lost.fetch_add(*count, Relaxed),
-                    (record::THROTTLE, _) => _ = self.throttled.fetch_add(1, Relaxed),
-                    _ => {}
-                });
-                has_records |= !parts[0].is_empty();
-                if let Some(file) = file {
-                    parts.into_iter().for_each(|part| file.append(part));
-                }
-            });
-        }
-        if let Some(file) = file.as_mut().filter(|_| has_records) {
-            file.end_round();
-        }
-        self.samples.fetch_add(samples as u64, Relaxed);
-        samples
     }
 }
 

@@ -24,27 +24,15 @@
 //! let response = service.call(http::Request::get("/cart/17").body(()).unwrap());
 //! ```
 
-mod http_name;
+mod namer;
 
 use std::task::{Context, Poll};
 
-pub use http_name::MethodAndPath;
+pub use namer::{MethodAndPath, Namer};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{FutureExt, InActivity, Request};
-
-/// Names requests of type `R`. Closures do, and so does [`MethodAndPath`].
-pub trait Namer<R> {
-    /// Requests are grouped by name, so it should have few distinct values.
-    fn name(&self, request: &R) -> impl AsRef<str>;
-}
-
-impl<R, N: AsRef<str>, F: Fn(&R) -> N> Namer<R> for F {
-    fn name(&self, request: &R) -> impl AsRef<str> {
-        self(request)
-    }
-}
 
 /// Wraps services in [`RequestService`].
 #[derive(Clone, Copy, Debug)]

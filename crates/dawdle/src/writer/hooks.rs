@@ -1,4 +1,4 @@
-//! What runs when the library is loaded, a thread exits or the process forks.
+//! Has libc tell the library when a thread exits or the process forks.
 #![allow(unsafe_code)]
 
 use std::{
@@ -10,43 +10,51 @@ use std::{
     },
 };
 
-use super::{process, system::SavedErrno, thread::Thread};
+use super::system::SavedErrno;
 
 const NO_KEY: libc::pthread_key_t = !0;
 static EXIT_KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 
-/// Both steps take locks in libc, which a call must not, so they are done ahead.
-pub extern "C" fn on_load() {
-    let _errno = SavedErrno::new();
-    install();
-    stay_loaded();
+pub struct Hooks {
+    pub on_thread_exit: extern "C" fn(*mut c_void),
+    pub before_fork: extern "C" fn(),
+    pub in_child: extern "C" fn(),
 }
 
-/// Whether the library will hear of this thread's exit and of forks, without which it must not take a ring.
-pub fn watch_this_thread() -> bool {
-    // SAFETY: the key is never deleted. Any value but null makes its destructor run.
-    install().is_some_and(|key| unsafe { libc::pthread_setspecific(key, ptr::dangling()) } == 0)
-}
+impl Hooks {
+    /// Both steps take locks in libc, which a call must not, so they are done ahead.
+    pub fn on_load(&self) {
+        let _errno = SavedErrno::new();
+        self.install();
+        stay_loaded();
+    }
 
-/// A call finds this undone only if it comes from a constructor that runs before ours.
-fn install() -> Option<libc::pthread_key_t> {
-    let mut key = EXIT_KEY.load(Acquire);
-    if key != NO_KEY {
-        return Some(key);
+    /// Whether the library will hear of this thread's exit and of forks, without which it must not take a ring.
+    pub fn watch_this_thread(&self) -> bool {
+        // SAFETY: the key is never deleted. Any value but null makes its destructor run.
+        self.install().is_some_and(|key| unsafe { libc::pthread_setspecific(key, ptr::dangling()) } == 0)
     }
-    // SAFETY: the handlers stay loaded, and do no harm if a race installs them twice.
-    unsafe {
-        if libc::pthread_atfork(Some(before_fork), None, Some(in_child)) != 0
-            || libc::pthread_key_create(&mut key, Some(on_thread_exit)) != 0
-        {
-            return None;
+
+    /// A call finds this undone only if it comes from a constructor that runs before ours.
+    fn install(&self) -> Option<libc::pthread_key_t> {
+        let mut key = EXIT_KEY.load(Acquire);
+        if key != NO_KEY {
+            return Some(key);
         }
-        if let Err(first) = EXIT_KEY.compare_exchange(NO_KEY, key, AcqRel, Acquire) {
-            libc::pthread_key_delete(key);
-            key = first;
+        // SAFETY: the handlers stay loaded, and do no harm if a race installs them twice.
+        unsafe {
+            if libc::pthread_atfork(Some(self.before_fork), None, Some(self.in_child)) != 0
+                || libc::pthread_key_create(&mut key, Some(self.on_thread_exit)) != 0
+            {
+                return None;
+            }
+            if let Err(first) = EXIT_KEY.compare_exchange(NO_KEY, key, AcqRel, Acquire) {
+                libc::pthread_key_delete(key);
+                key = first;
+            }
         }
+        Some(key)
     }
-    Some(key)
 }
 
 /// Makes `dlclose` leave this code in place, since threads that exit later run it.
@@ -65,17 +73,4 @@ fn stay_loaded() {
             dlopen(ours.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
         }
     }
-}
-
-extern "C" fn on_thread_exit(_: *mut c_void) {
-    Thread::current().release();
-}
-
-extern "C" fn before_fork() {
-    process::prepare_for_fork();
-}
-
-extern "C" fn in_child() {
-    process::forget_journal();
-    Thread::current().forget();
 }

@@ -14,7 +14,6 @@ use super::{
     mapping::{Journal, JournalFile},
     socket::RecorderAddress,
     system,
-    thread::Thread,
 };
 use crate::journal::MAGIC;
 
@@ -28,13 +27,13 @@ fn journal() -> Option<&'static Journal> {
 }
 
 /// Threads that race each make a journal and all but one discard theirs, so that none waits for another.
-pub fn journal_or_create() -> Option<&'static Journal> {
+pub fn journal_or_create(activity_offset: u64) -> Option<&'static Journal> {
     if let Some(journal) = journal() {
         return Some(journal);
     }
     let Some(new) = JournalFile::create() else { return journal() };
     let (header, recorder) = (&new.journal.header, RecorderAddress::from_environment());
-    header.activity_offset.store(Thread::activity_offset(), Relaxed);
+    header.activity_offset.store(activity_offset, Relaxed);
     header.created.store(system::now(), Relaxed);
     header.is_read.store(u64::from(recorder.is_some() || WAS_READ_AT_FORK.load(Relaxed)), Relaxed);
     if JOURNAL.compare_exchange(ptr::null_mut(), ptr::from_ref(new.journal).cast_mut(), AcqRel, Acquire).is_err() {

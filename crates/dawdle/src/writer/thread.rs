@@ -1,6 +1,8 @@
 //! A thread's activity, and its hold on a ring.
+#![allow(unsafe_code)]
 
 use std::{
+    arch::global_asm,
     mem::offset_of,
     sync::atomic::{
         AtomicBool, AtomicU64,
@@ -9,7 +11,7 @@ use std::{
     },
 };
 
-use super::{arch, hooks, process, ring::Ring, slot::RingSlot, system};
+use super::{arch, hooks::Hooks, process, ring::Ring, slot::RingSlot, system};
 use crate::journal::kind;
 
 /// It starts as all zeros. The atomics are shared with signal handlers, and `activity` with the recorder too.
@@ -25,9 +27,58 @@ pub struct Thread {
     is_busy: AtomicBool,
 }
 
+// `thread_local!` cannot ask for the initial-exec model, which alone puts a variable at one offset from the thread
+// pointer in every thread, even in a library loaded by `dlopen`.
+//
+// The constructor is here because a linker takes from an archive only the objects that define a symbol it needs. Its
+// priority puts it before the program's own.
+global_asm!(
+    ".pushsection .tbss.dawdle_thread, \"awT\", @nobits",
+    ".balign {alignment}",
+    ".globl dawdle_thread",
+    ".hidden dawdle_thread",
+    ".type dawdle_thread, @object",
+    ".size dawdle_thread, {size}",
+    "dawdle_thread:",
+    ".zero {size}",
+    ".popsection",
+    ".pushsection .init_array.00100, \"aw\", @init_array",
+    ".balign 8",
+    ".quad {on_load}",
+    ".popsection",
+    alignment = const align_of::<Thread>(),
+    size = const size_of::<Thread>(),
+    on_load = sym on_load,
+);
+
+static HOOKS: Hooks = Hooks { on_thread_exit, before_fork, in_child };
+
+extern "C" fn on_load() {
+    HOOKS.on_load();
+}
+
+extern "C" fn on_thread_exit(_: *mut std::ffi::c_void) {
+    Thread::current().release();
+}
+
+extern "C" fn before_fork() {
+    process::prepare_for_fork();
+}
+
+extern "C" fn in_child() {
+    process::forget_journal();
+    Thread::current().forget();
+}
+
 impl Thread {
+    #[inline(always)]
+    pub fn current() -> &'static Thread {
+        // SAFETY: all zeros are a valid `Thread`, and as it is not `Sync` the reference cannot outlive its thread.
+        unsafe { &*(arch::thread_address() as *const Thread) }
+    }
+
     /// From the thread pointer, in two's complement.
-    pub fn activity_offset() -> u64 {
+    fn activity_offset() -> u64 {
         arch::thread_offset().wrapping_add(offset_of!(Thread, activity) as u64)
     }
 
@@ -57,7 +108,7 @@ impl Thread {
     }
 
     /// Gives the ring up as the thread exits. A later destructor's call claims one again.
-    pub fn release(&self) {
+    fn release(&self) {
         self.exclusively(|| {
             let ring = self.ring.get();
             self.forget();
@@ -68,7 +119,7 @@ impl Thread {
     }
 
     /// Becomes like a new thread, without touching the ring.
-    pub fn forget(&self) {
+    fn forget(&self) {
         self.ring.clear();
         self.was_refused.store(false, Relaxed);
         self.dropped_early.store(0, Relaxed);
@@ -126,7 +177,8 @@ impl Thread {
             if self.ring.get().is_some() {
                 return;
             }
-            let journal = if hooks::watch_this_thread() { process::journal_or_create() } else { None };
+            let journal =
+                if HOOKS.watch_this_thread() { process::journal_or_create(Thread::activity_offset()) } else { None };
             match journal.and_then(|journal| Ring::claim(journal, system::thread_id())) {
                 Some(ring) => {
                     self.ring.set(ring);

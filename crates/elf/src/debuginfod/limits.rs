@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Error, server::Server};
+use super::{error::Error, server::Server};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 90;
 const DEFAULT_RETRIES: u64 = 2;

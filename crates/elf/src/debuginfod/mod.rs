@@ -2,6 +2,8 @@
 //!
 //! All that can block runs on threads of its own, so that a silent server can be given up on at any point.
 
+pub(crate) mod cache;
+mod error;
 mod limits;
 mod server;
 
@@ -15,30 +17,17 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+pub use cache::cache_folder;
+use cache::cached_path;
+pub use error::Error;
 use limits::{LEAST_PROGRESS_BYTES, Limits};
 use server::{Failure, Offer, Server};
 
-use crate::{ElfFile, hex};
+use crate::{binary::file::ElfFile, hex};
 
 /// How long a server's "not found" is remembered.
 const MISS_LIFETIME: Duration = Duration::from_secs(600);
 const HEARTBEAT: Duration = Duration::from_millis(100);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("no server has it")]
-    NotFound,
-    #[error("the download was stopped")]
-    Stopped,
-    #[error("{server} sent {sent} for {} s (DEBUGINFOD_TIMEOUT sets this)", .timeout.as_secs())]
-    TimedOut { server: String, sent: &'static str, timeout: Duration },
-    #[error("{server} cannot be reached: {reason}")]
-    Unreachable { server: String, reason: String },
-    #[error("{server}: {reason}")]
-    Server { server: String, reason: String },
-    #[error("cannot write to the cache {}: {source} (DEBUGINFOD_CACHE_PATH moves it)", .cache.display())]
-    Cache { cache: PathBuf, source: io::Error },
-}
 
 /// Bytes so far, and in all if the server said.
 pub type Progress = (u64, Option<u64>);
@@ -49,17 +38,6 @@ pub struct Client {
     has_given_one_up: bool,
     cache: PathBuf,
     limits: Limits,
-}
-
-/// The cache that gdb and elfutils use too.
-pub fn cache_folder() -> Option<PathBuf> {
-    let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let caches = || folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
-    folder("DEBUGINFOD_CACHE_PATH").or_else(|| Some(caches()?.join("debuginfod_client")))
-}
-
-pub(crate) fn cached_path(cache: &Path, build_id: &[u8]) -> PathBuf {
-    cache.join(hex(build_id)).join("debuginfo")
 }
 
 impl Client {
@@ -188,7 +166,7 @@ impl Client {
             self.limits.check_progress(server, progressed.elapsed(), trickle)?;
         }
         match ElfFile::open(file.as_file().try_clone().map_err(|error| self.cache_error(error))?) {
-            Ok(elf) if crate::debug_file::has_id(&elf, build_id) => Ok(file),
+            Ok(elf) if crate::debug_files::search::has_id(&elf, build_id) => Ok(file),
             _ => Err(server.failed("it sent something other than the file asked for".into()).into()),
         }
     }

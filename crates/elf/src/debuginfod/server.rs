@@ -12,8 +12,8 @@ use dawdle_http::Url;
 use percent_encoding::percent_decode_str;
 use ureq::http::header;
 
-use super::Error;
-use crate::open_regular;
+use super::error::Error;
+use crate::binary::regular_file::open_regular;
 
 /// A server may need minutes to unpack a file, but not to accept a connection.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -23,11 +23,11 @@ const MOST_REDIRECTS: usize = 10;
 pub struct Server {
     /// For messages. It has neither the login nor the path, in which some servers take a token.
     pub name: String,
-    place: Place,
+    place: Location,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Location {
     Web(Url),
     Folder(PathBuf),
     Invalid,
@@ -59,17 +59,17 @@ impl Server {
             let path = rest.strip_prefix("//").map_or(rest, |rest| rest.strip_prefix("localhost").unwrap_or(rest));
             let path = PathBuf::from(OsStr::from_bytes(&Vec::from_iter(percent_decode_str(path))));
             return match path.is_absolute() {
-                true => Server { name: text.into(), place: Place::Folder(path) },
-                false => Server { name: by_number, place: Place::Invalid },
+                true => Server { name: text.into(), place: Location::Folder(path) },
+                false => Server { name: by_number, place: Location::Invalid },
             };
         }
         match Url::parse(text).filter(Url::is_http) {
             // A `/` in a password ends the login early, and its start then passes for the host and port.
             Some(url) if url.login.is_none() && text.contains('@') => {
-                Server { name: by_number, place: Place::Web(url) }
+                Server { name: by_number, place: Location::Web(url) }
             }
-            Some(url) => Server { name: url.to_string(), place: Place::Web(url) },
-            None => Server { name: by_number, place: Place::Invalid },
+            Some(url) => Server { name: url.to_string(), place: Location::Web(url) },
+            None => Server { name: by_number, place: Location::Invalid },
         }
     }
 
@@ -80,12 +80,12 @@ impl Server {
             self.unreachable("it is not a URL. Write https://HOST or file:///FOLDER, and percent-encode a login".into())
         };
         match &self.place {
-            Place::Folder(folder) => self.open(folder, &path),
-            Place::Web(url) => {
+            Location::Folder(folder) => self.open(folder, &path),
+            Location::Web(url) => {
                 let location = format!("{url}{}/{path}", url.uri.path().trim_end_matches('/'));
                 self.get(url.follow(&location).ok_or_else(invalid)?, silence)
             }
-            Place::Invalid => Err(invalid().into()),
+            Location::Invalid => Err(invalid().into()),
         }
     }
 

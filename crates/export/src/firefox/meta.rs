@@ -1,13 +1,13 @@
 //! What the Firefox Profiler is told about the recording, and how it is to show markers.
 
 use dawdle_analysis::View;
+use dawdle_text::printable;
 use serde_json::{Value, json};
 
-use super::Category;
-use crate::{
+use super::category::Category;
+use crate::common::{
     about::{VERSION, caveats, facts, window},
     tags::KEYS,
-    text::printable,
 };
 
 /// The first in which threads share their tables. The profiler upgrades older versions as it loads them.

@@ -1,5 +1,6 @@
 //! The Firefox Profiler's processed format. Samples weigh milliseconds, so that its call tree shows wall-clock time.
 
+mod category;
 mod meta;
 mod pieces;
 mod shared;
@@ -8,52 +9,17 @@ mod timeline;
 
 use std::io::{self, Write};
 
-use dawdle_analysis::{Doing, View};
+use dawdle_analysis::View;
 use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 use thread::Thread;
 use timeline::Timeline;
 
-use crate::{
+use crate::common::{
     about::window,
     path::Extra,
     tracks::{Track, Tracks},
 };
-
-#[derive(Clone, Copy)]
-enum Category {
-    Other,
-    User,
-    Kernel,
-    Queued,
-    Blocked,
-    Idle,
-    Request,
-    Work,
-}
-
-impl Category {
-    /// The profiler takes the grey one for the default, and leaves out `Idle` on demand.
-    const NAMES_AND_COLORS: [(&str, &str); 8] = [
-        ("Other", "grey"),
-        ("User", "yellow"),
-        ("Kernel", "orange"),
-        ("Waiting for a CPU", "purple"),
-        ("Blocked", "blue"),
-        ("Idle", "transparent"),
-        ("Requests", "green"),
-        ("Working for", "lightblue"),
-    ];
-
-    fn of(doing: Doing) -> Category {
-        match doing {
-            Doing::Running => Category::User,
-            Doing::Queued => Category::Queued,
-            Doing::Blocked => Category::Blocked,
-            Doing::Idle => Category::Idle,
-        }
-    }
-}
 
 pub fn firefox(view: &View, extras: &[Extra], out: &mut dyn Write) -> io::Result<()> {
     let tracks = Tracks::new(view, |waker| waker.stack.is_some());

@@ -7,7 +7,7 @@
 use dawdle_analysis::{Doing, Times, View};
 use rustc_hash::FxHashMap;
 
-use crate::tracks::Tracks;
+use crate::common::tracks::Tracks;
 
 /// Pieces grow beyond one period rather than pass these numbers.
 const MAX_PIECES: u64 = 2_000_000;

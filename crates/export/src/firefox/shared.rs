@@ -4,15 +4,15 @@ use std::io::{self, Write};
 
 use dawdle_analysis::{Doing, View};
 use dawdle_profile::{Module, ModuleId, ModuleKind, hex};
+use dawdle_text::printable;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Category;
-use crate::{
+use super::category::Category;
+use crate::common::{
+    interner::Rows,
     path::{Path, Step},
-    table::Rows,
-    text::printable,
 };
 
 /// The type of a resource.

@@ -8,8 +8,8 @@ use std::{
 
 use serde_json::Value;
 
-use super::Category;
-use crate::spool::{Column, Spool};
+use super::category::Category;
+use crate::common::spool::{Column, Spool};
 
 const SAMPLE_FIELDS: [&str; 4] = ["stack", "time", "weight", "threadCPUDelta"];
 const MARKER_FIELDS: [&str; 6] = ["name", "startTime", "endTime", "phase", "category", "data"];

@@ -6,13 +6,13 @@ use dawdle_analysis::{Doing, View};
 use dawdle_profile::{Event, Request, Wait};
 
 use super::{
-    Category,
+    category::Category,
     meta::is_inline,
     pieces::Pieces,
     shared::Shared,
     thread::{Marker, Ms, Thread},
 };
-use crate::{
+use crate::common::{
     path::{Extra, Path, title},
     spool::Spool,
     tags::{Circumstances, Tagger, Work, woken_at},

@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use crate::path::Extra;
+use crate::common::path::Extra;
 
 /// A series may have 30 labels. Pyroscope adds up to 5 of its own, the resource and the scope 6, and a sample 8 others.
 const MOST_LABELS: usize = 11;

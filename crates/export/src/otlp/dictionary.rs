@@ -4,15 +4,15 @@ use std::io::{self, Write};
 
 use dawdle_analysis::View;
 use dawdle_profile::{Activity, ModuleId, ModuleKind, hex};
+use dawdle_text::printable;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::proto::{self, AnyValue, Attribute, DICTIONARY_KEY, Function, Line, Link, Location, Mapping, Stack};
-use crate::{
+use crate::common::{
+    interner::Interner,
     path::{Path, Step},
     spool::{Column, Spool},
-    table::Table,
-    text::printable,
 };
 
 pub struct Dictionary<'a> {
@@ -21,13 +21,13 @@ pub struct Dictionary<'a> {
     spool: Spool,
     spooled: Column,
     pending: proto::Dictionary,
-    strings: Table<String>,
-    mappings: Table<ModuleId>,
-    functions: Table<(u32, u32)>,
-    locations: Table<Step>,
+    strings: Interner<String>,
+    mappings: Interner<ModuleId>,
+    functions: Interner<(u32, u32)>,
+    locations: Interner<Step>,
     stacks: FxHashMap<Path<'a>, u32>,
     /// By key, and by text or number.
-    attributes: Table<(u32, Result<String, i64>)>,
+    attributes: Interner<(u32, Result<String, i64>)>,
     /// Those since the last flush.
     activities: FxHashMap<(u32, Activity), u32>,
     links: FxHashMap<[u8; 16], u32>,
@@ -51,12 +51,12 @@ impl<'a> Dictionary<'a> {
             spooled: spool.column(),
             spool,
             pending,
-            strings: Table::starting_at(0),
-            mappings: Table::starting_at(1),
-            functions: Table::starting_at(1),
-            locations: Table::starting_at(1),
+            strings: Interner::starting_at(0),
+            mappings: Interner::starting_at(1),
+            functions: Interner::starting_at(1),
+            locations: Interner::starting_at(1),
             stacks: FxHashMap::default(),
-            attributes: Table::starting_at(1),
+            attributes: Interner::starting_at(1),
             activities: FxHashMap::default(),
             links: FxHashMap::default(),
             link_count: 0,

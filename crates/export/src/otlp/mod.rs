@@ -16,17 +16,17 @@ use std::{
 
 use dawdle_analysis::{Doing, View};
 use dawdle_profile::{Event, Events, ThreadId};
+use dawdle_text::printable;
 use dictionary::Dictionary;
 use process::Process;
 use prost::Message;
 use proto::{KeyValue, Profile, Request, ResourceProfiles, Sample, Scope, ScopeProfiles, ValueType};
 use rustc_hash::FxHashMap;
 
-use crate::{
+use crate::common::{
     about::{VERSION, caveats, losses, signed, unix_ns, window},
     path::{Extra, Path},
     tags::{Circumstances, Tagger, Value},
-    text::printable,
 };
 
 /// A longer recording has several profiles in a row. A wait may make two samples, and Pyroscope takes 16,000 in a profile.

@@ -2,9 +2,10 @@
 
 use dawdle_analysis::View;
 use dawdle_profile::Event;
+use dawdle_text::printable;
 
 use super::proto::{KeyValue, Resource};
-use crate::{text::printable, tracks::named};
+use crate::common::tracks::named;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Process<'a> {

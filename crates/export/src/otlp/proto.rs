@@ -2,7 +2,9 @@
 //!
 //! Its indexes are `int32`, which is encoded as `uint32` is while it is not negative.
 
-crate::message::messages! {
+use crate::common::message::messages;
+
+messages! {
     /// An `ExportProfilesServiceRequest` without its dictionary.
     Request {
         [message, repeated, tag = "1"] resource_profiles: Vec<ResourceProfiles>,

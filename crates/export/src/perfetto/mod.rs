@@ -8,15 +8,15 @@ mod threads;
 use std::io::{self, Write};
 
 use dawdle_analysis::View;
+use dawdle_text::printable;
 use proto::{
     BEGIN, Clock, ClockSnapshot, Defaults, MONOTONIC, Packet, PerfSample, PerfSampleDefaults, ProcessDescriptor,
     REALTIME, STATE_CLEARED, ThreadDescriptor, Timebase, TrackDescriptor,
 };
 use sequence::Sequence;
 
-use crate::{
+use crate::common::{
     about::{caveats, facts, losses, unix_ns, window},
-    text::printable,
     tracks::Tracks,
 };
 

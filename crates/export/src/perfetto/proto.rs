@@ -1,6 +1,8 @@
 //! The fields of Perfetto's `perfetto_trace.proto` that are written. An `iid` names an interned entry, from 1 on.
 
-crate::message::messages! {
+use crate::common::message::messages;
+
+messages! {
     Packet {
         [message, optional, tag = "6"] clock_snapshot: Option<ClockSnapshot>,
         [uint64, optional, tag = "8"] timestamp: Option<u64>,

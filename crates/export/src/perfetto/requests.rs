@@ -10,7 +10,7 @@ use super::{
     proto::{BEGIN, INSTANT, TrackDescriptor, TrackEvent},
     sequence::Sequence,
 };
-use crate::{
+use crate::common::{
     about::window,
     tags::Work,
     tracks::{Tracks, named},

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use dawdle_analysis::View;
 use dawdle_profile::{Activity, ModuleId};
+use dawdle_text::printable;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -11,11 +12,10 @@ use super::proto::{
     Annotation, Bytes, Callstack, END, Frame, Interned, Mapping, NEEDS_STATE, PACKET_KEY, Packet, Text,
     TrackDescriptor, TrackEvent,
 };
-use crate::{
+use crate::common::{
+    interner::Interner,
     path::{Path, Step},
-    table::Table,
     tags::{Tag, Value, Work},
-    text::printable,
 };
 
 /// Picks the list that a kind of text is interned in.
@@ -27,11 +27,11 @@ pub struct Sequence<'a> {
     bytes: Vec<u8>,
     pending: Option<Box<Interned>>,
     /// In the order of [`LISTS`].
-    texts: [Table<String>; LISTS.len()],
-    mappings: Table<Option<ModuleId>>,
+    texts: [Interner<String>; LISTS.len()],
+    mappings: Interner<Option<ModuleId>>,
     frames: FxHashMap<Step, Vec<u32>>,
     frame_count: u32,
-    callstacks: Table<Path<'a>>,
+    callstacks: Interner<Path<'a>>,
     last_id: u64,
 }
 
@@ -63,11 +63,11 @@ impl<'a> Sequence<'a> {
             out,
             bytes: Vec::new(),
             pending: None,
-            texts: LISTS.map(|_| Table::starting_at(1)),
-            mappings: Table::starting_at(1),
+            texts: LISTS.map(|_| Interner::starting_at(1)),
+            mappings: Interner::starting_at(1),
             frames: FxHashMap::default(),
             frame_count: 0,
-            callstacks: Table::starting_at(1),
+            callstacks: Interner::starting_at(1),
             last_id: 0,
         }
     }

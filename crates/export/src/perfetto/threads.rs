@@ -10,7 +10,7 @@ use super::{
     proto::{BEGIN, INSTANT, Packet, PerfSample, TrackEvent},
     sequence::Sequence,
 };
-use crate::{
+use crate::common::{
     about::window,
     path::{Path, title},
     tags::{Circumstances, Tagger, Work, woken_at},

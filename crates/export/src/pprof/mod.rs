@@ -1,21 +1,21 @@
 //! pprof's protobuf, not yet compressed: sums by stack and labels.
 
+mod builder;
 mod proto;
-mod tables;
 
 use std::io::{self, Write};
 
+use builder::Builder;
 use dawdle_analysis::{Doing, View};
 use dawdle_profile::{Activity, ThreadId};
+use dawdle_text::printable;
 use proto::{Label, Sample, ValueType};
 use rustc_hash::FxHashMap;
-use tables::Tables;
 
-use crate::{
+use crate::common::{
     about::{VERSION, facts, signed, unix_ns, window},
     path::{Extra, Path},
     tags::{Circumstances, KEYS, Tagger, Value},
-    text::printable,
 };
 
 /// With this many sums, all are written and forgotten. pprof adds up those that recur.
@@ -39,14 +39,14 @@ type Sums<'a> = FxHashMap<(ThreadId, Path<'a>, Circumstances<'a>), (u64, u64)>;
 
 struct Writer<'a> {
     view: &'a View,
-    tables: Tables<'a>,
+    tables: Builder<'a>,
     tagger: Tagger<'a>,
     counted: Vec<&'a str>,
 }
 
 pub fn pprof(view: &View, extras: &[Extra], out: &mut dyn Write) -> io::Result<()> {
     let counted = view.profile.all_events().filter_map(|(unit, _)| unit).collect();
-    let mut writer = Writer { view, tables: Tables::new(view), tagger: Tagger::new(view), counted };
+    let mut writer = Writer { view, tables: Builder::new(view), tagger: Tagger::new(view), counted };
     let (mut sums, mut seen) = (Sums::default(), Vec::new());
     for (unit, events) in view.profile.all_events() {
         for event in events.unordered() {

@@ -1,6 +1,8 @@
 //! The fields of pprof's `profile.proto` that are written. Strings are indexes into the string table.
 
-crate::message::messages! {
+use crate::common::message::messages;
+
+messages! {
     Profile {
         [message, repeated, tag = "1"] sample_type: Vec<ValueType>,
         [message, repeated, tag = "2"] sample: Vec<Sample>,

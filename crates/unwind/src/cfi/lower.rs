@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use gimli::{CfaRule, Operation, RegisterRule, UnwindExpression};
 
-use super::{Row, RowContext};
+use super::row::{Row, RowContext};
 use crate::{
-    Base, Bytes, Entry, Location, Rule, Step,
-    arch::{CALLEE_SAVED, PC_COLUMN, Register, SIGNAL_SLOTS, SP},
-    rule::{Cfa, Emit},
+    arch::{CALLEE_SAVED, PLT_ENTRY_BYTES, RETURN_ADDRESS_BYTES, Register, SIGNAL_SLOTS, SP, plt},
+    bytes::Bytes,
+    rule::{Base, Cfa, Emit, Entry, Location, Rule, Step},
 };
 
-const PLT_ENTRY_BYTES: u64 = 16;
 /// Longer than any expression that a [`Rule`] can hold.
 const MAX_OPERATIONS: usize = 10;
 
@@ -29,7 +28,7 @@ pub(super) fn row(context: &RowContext, row: &Row, covered: Range<u64>, emit: Em
         return emit(covered, if is_trampoline { Some(Entry::SIGNAL) } else { entry(cfa) });
     };
     let sp = gimli::Register(SP.0.into());
-    let (before, after) = (entry(sum(sp, offset)), entry(sum(sp, offset.saturating_add(8))));
+    let (before, after) = (entry(sum(sp, offset)), entry(sum(sp, offset.saturating_add(RETURN_ADDRESS_BYTES as i64))));
     for stub in (covered.start - covered.start % PLT_ENTRY_BYTES..covered.end).step_by(PLT_ENTRY_BYTES as usize) {
         emit(stub.max(covered.start)..stub.saturating_add(pushed_at).min(covered.end), before);
         emit(
@@ -97,23 +96,4 @@ fn loaded_cfa(expression: &[Operation<Bytes>]) -> Option<Cfa> {
         _ => return None,
     };
     Some(Cfa { then_add, ..sum(*register, *offset)? })
-}
-
-/// `rsp + offset + ((rip & 15) >= n ? 8 : 0)`, as the offset and n.
-fn plt(expression: &[Operation<Bytes>]) -> Option<(i64, u64)> {
-    use Operation::{And, Ge, Plus, RegisterOffset, Shl, UnsignedConstant};
-    match *expression {
-        [
-            RegisterOffset { register: sp, offset, .. },
-            RegisterOffset { register: gimli::Register(PC_COLUMN), offset: 0, .. },
-            UnsignedConstant { value: 15 },
-            And,
-            UnsignedConstant { value: pushed_at @ ..PLT_ENTRY_BYTES },
-            Ge,
-            UnsignedConstant { value: 3 },
-            Shl,
-            Plus,
-        ] if sp.0 == u16::from(SP.0) => Some((offset, pushed_at)),
-        _ => None,
-    }
 }

@@ -1,31 +1,33 @@
 //! DWARF call frame information: `.eh_frame` and `.debug_frame`, read through gimli.
 
 mod lower;
-mod program;
+pub(crate) mod program;
+mod row;
 
 use std::{cell::OnceCell, ops::Range};
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, Reader, UnwindContext, UnwindSection};
-pub use program::Program;
+use program::Program;
+use row::RowContext;
 
 use crate::{
-    Bytes, Section, Source,
     arch::Verifier,
-    rule::Emit,
-    search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, MAX_WORK_PER_LOWERING, TOO_MUCH_WORK, last_where},
+    bytes::{Bytes, Section},
+    fault::Fault,
+    rule::{Emit, RuleSource},
+    search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, MAX_WORK_PER_LOWERING, last_where},
 };
 
 /// A section without a search table is read from end to end, up to this far.
 const MAX_SCANNED_BYTES: usize = 256 << 20;
 
 type Fde = gimli::FrameDescriptionEntry<Bytes>;
-type Row = gimli::UnwindTableRow<usize>;
 
 /// Function starts and entry offsets from one pass over the section, sorted, and the fault that ended the pass.
 type Scan = (Vec<(u64, usize)>, Option<gimli::Error>);
 
 pub(crate) struct Cfi {
-    source: Source,
+    source: RuleSource,
     bytes: Bytes,
     bases: BaseAddresses,
     header: Option<SearchTable>,
@@ -43,7 +45,7 @@ struct SearchTable {
 /// Runs `$body` with `$section` as the gimli type of the section.
 macro_rules! with_section {
     ($cfi:expr, |$section:ident| $body:expr) => {
-        if $cfi.source == Source::EhFrame {
+        if $cfi.source == RuleSource::EhFrame {
             let $section = EhFrame::from($cfi.bytes.clone());
             $body
         } else {
@@ -60,14 +62,14 @@ impl Cfi {
             let usual = section.bytes.array_at(0)? == [1, 0x1b, 0x03, 0x3b];
             (usual && count > 0 && 12 + 8 * count <= section.bytes.len()).then_some(SearchTable { section, count })
         });
-        Cfi::new(Source::EhFrame, section, header)
+        Cfi::new(RuleSource::EhFrame, section, header)
     }
 
     pub(crate) fn debug_frame(bytes: Bytes) -> Cfi {
-        Cfi::new(Source::DebugFrame, Section { address: 0, bytes }, None)
+        Cfi::new(RuleSource::DebugFrame, Section { address: 0, bytes }, None)
     }
 
-    fn new(source: Source, mut section: Section, header: Option<SearchTable>) -> Cfi {
+    fn new(source: RuleSource, mut section: Section, header: Option<SearchTable>) -> Cfi {
         if header.is_none() {
             // It fails on a shorter one.
             _ = section.bytes.truncate(MAX_SCANNED_BYTES);
@@ -87,8 +89,8 @@ impl Cfi {
         range: Range<u64>,
         mut verifier: Option<Verifier<'_>>,
         emit: Emit<'_>,
-    ) -> Result<(), String> {
-        let name = if self.source == Source::EhFrame { ".eh_frame" } else { ".debug_frame" };
+    ) -> Result<(), Fault> {
+        let name = if self.source == RuleSource::EhFrame { ".eh_frame" } else { ".debug_frame" };
         let (mut context, mut allowance) = (Box::new(UnwindContext::new()), Allowance::new(&range));
         let mut fault = self.header.is_none().then(|| self.scan().1).flatten();
         let mut function_rows = Vec::new();
@@ -103,7 +105,7 @@ impl Cfi {
             let fde = self.parse(offset);
             if let Ok(fde) = &fde {
                 let spent = allowance.spend(program_bytes(fde), &(fde.initial_address()..fde.end_address()));
-                spent.ok_or_else(|| format!("{name}: {TOO_MUCH_WORK} is not valid"))?;
+                spent.ok_or(Fault::TooMuchWork(name))?;
             }
             let lowered = fde.and_then(|fde| {
                 let function = fde.initial_address()..fde.end_address();
@@ -135,7 +137,7 @@ impl Cfi {
             fault = fault.or(lowered.err());
         }
 
-        fault.map_or(Ok(()), |error| Err(format!("{name}: {error}")))
+        fault.map_or(Ok(()), |error| Err(Fault::Cfi { section: name, error }))
     }
 
     pub(crate) fn program(&self, address: u64) -> Option<Box<Program>> {
@@ -213,19 +215,4 @@ fn scan<S: UnwindSection<Bytes>>(
         }
     }
     Ok(())
-}
-
-/// What a row needs from its section and its CIE.
-struct RowContext {
-    section: Bytes,
-    source: Source,
-    encoding: gimli::Encoding,
-    return_column: gimli::Register,
-    is_signal: bool,
-}
-
-impl RowContext {
-    fn expression(&self, at: gimli::UnwindExpression<usize>) -> gimli::Result<gimli::Expression<Bytes>> {
-        self.section.from_offset(at.offset)?.split(at.length).map(gimli::Expression)
-    }
 }

@@ -2,10 +2,10 @@
 
 use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindExpression, Value};
 
-use super::{Row, RowContext};
+use super::row::{Row, RowContext};
 use crate::{
-    Cursor, Memory, Place, Stop,
     arch::{CALLEE_SAVED, PC_COLUMN, Register, Registers, SP},
+    cursor::{CodeAddress, Cursor, Memory, Stop},
 };
 
 const MAX_ITERATIONS: u32 = 1000;
@@ -33,7 +33,7 @@ impl Program {
             Some(RegisterRule::ValExpression(at)) => self.evaluate(at, Some(cfa), callee, memory),
             _ => Err(Stop::RegisterLost),
         };
-        let place = Place { pc: restore(self.context.return_column)?, interrupted: self.context.is_signal };
+        let place = CodeAddress { pc: restore(self.context.return_column)?, interrupted: self.context.is_signal };
         let mut registers = Registers::default();
         for register in CALLEE_SAVED.into_iter().chain([SP]) {
             registers.set(register, restore(gimli::Register(register.0.into())).ok());

@@ -2,17 +2,20 @@
 
 use std::ops::Range;
 
-use super::{Abi, Base, Error, Function, Recipe, Row, Saved, Table, read::SORTED, tables};
+use super::{
+    Base, Error, Function, Recipe, Row, Saved, Subsection,
+    read::{SORTED, tables},
+};
 use crate::{
-    Entry, Location, Rule, Section, Source, Step,
     arch::{FP, Register, SP},
-    rule::{Cfa, Emit},
+    bytes::Section,
+    rule::{Cfa, Emit, Entry, Location, Rule, RuleSource, Step},
     search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, TOO_MUCH_WORK, last_where},
 };
 
 /// A section's functions in order of address.
 pub(crate) struct SframeTable {
-    tables: Vec<Table>,
+    tables: Vec<Subsection>,
     /// Start, table and function number; `None` for a single sorted table, which is its own index.
     order: Option<Vec<(u64, u32, u32)>>,
 }
@@ -20,7 +23,7 @@ pub(crate) struct SframeTable {
 impl SframeTable {
     pub(crate) fn new(section: &Section) -> Result<SframeTable, Error> {
         let tables = tables(section)?;
-        if tables.iter().any(|table| table.abi != Abi::X86_64) {
+        if tables.iter().any(|table| table.abi.machine() != crate::arch::NAME) {
             return Err(Error::Invalid("a table for another architecture"));
         }
         let mut order = None;
@@ -59,7 +62,7 @@ impl SframeTable {
         Ok(())
     }
 
-    fn nth(&self, index: usize) -> Option<(&Table, usize)> {
+    fn nth(&self, index: usize) -> Option<(&Subsection, usize)> {
         match &self.order {
             Some(order) => order.get(index).map(|&(_, table, number)| (&self.tables[table as usize], number as usize)),
             None => Some((&self.tables[0], index)).filter(|(table, _)| index < table.function_count),
@@ -74,14 +77,14 @@ impl SframeTable {
 }
 
 fn lower_function(
-    table: &Table,
+    table: &Subsection,
     function: &Function,
     range: &Range<u64>,
     allowance: &mut Allowance,
     emit: Emit<'_>,
 ) -> Result<(), Error> {
     let mut spend = |rows, code: &Range<u64>| allowance.spend(rows, code).ok_or(Error::Invalid(TOO_MUCH_WORK));
-    let entry = |rule| Entry { rule, source: Source::Sframe };
+    let entry = |rule| Entry { rule, source: RuleSource::Sframe };
     let end = function.start.saturating_add(function.size.into());
     spend(function.row_count as usize, &(function.start..end))?;
     if function.row_count == 0 && table.version == 3 && !function.is_flexible {
@@ -105,9 +108,9 @@ fn lower_function(
     Ok(())
 }
 
-fn rule(table: &Table, row: &Row) -> Option<Rule> {
+fn rule(table: &Subsection, row: &Row) -> Option<Rule> {
     let Some(cfa) = row.cfa else { return Some(Rule::Outermost) };
-    let fixed = |offset: i8| (offset != 0).then(|| Location::At(crate::Base::Cfa, offset.into()));
+    let fixed = |offset: i8| (offset != 0).then(|| Location::At(crate::rule::Base::Cfa, offset.into()));
     let frame_pointer = match row.fp {
         Saved::By(recipe) => location(recipe)?,
         _ => fixed(table.fixed_fp).unwrap_or(Location::Same),
@@ -132,7 +135,11 @@ fn register(base: Base) -> Option<Register> {
 }
 
 fn location(recipe: Recipe) -> Option<Location> {
-    let base = if recipe.base == Base::Cfa { crate::Base::Cfa } else { crate::Base::Register(register(recipe.base)?) };
+    let base = if recipe.base == Base::Cfa {
+        crate::rule::Base::Cfa
+    } else {
+        crate::rule::Base::Register(register(recipe.base)?)
+    };
     let offset = recipe.offset.try_into().ok()?;
     Some(if recipe.load { Location::At(base, offset) } else { Location::Is(base, offset) })
 }

@@ -1,14 +1,13 @@
 //! SFrame, versions 1 to 3, for x86-64 and AArch64.
 
-mod lower;
+pub(crate) mod lower;
 mod read;
 
 use std::fmt;
 
-pub(crate) use lower::SframeTable;
 pub use read::{Rows, tables};
 
-use crate::Bytes;
+use crate::bytes::Bytes;
 
 pub const MAX_SECTION_BYTES: usize = 64 << 20;
 
@@ -35,6 +34,11 @@ pub enum Abi {
 }
 
 impl Abi {
+    /// As `uname -m` has it.
+    pub(crate) fn machine(self) -> &'static str {
+        if self == Abi::X86_64 { "x86_64" } else { "aarch64" }
+    }
+
     /// The DWARF numbers of the frame pointer and the stack pointer.
     fn fp_and_sp(self) -> (u32, u32) {
         match self {
@@ -46,7 +50,7 @@ impl Abi {
 
 /// One header with its functions. A linker that does not know SFrame leaves several of these end to end.
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct Subsection {
     pub version: u8,
     pub abi: Abi,
     pub function_count: usize,

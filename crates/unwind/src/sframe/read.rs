@@ -2,8 +2,8 @@
 
 use gimli::Reader;
 
-use super::{Abi, Base, Error, Function, MAX_SECTION_BYTES, Recipe, Row, Saved, Table};
-use crate::{Bytes, Section};
+use super::{Abi, Base, Error, Function, MAX_SECTION_BYTES, Recipe, Row, Saved, Subsection};
+use crate::bytes::{Bytes, Section};
 
 const MAGIC: u16 = 0xdee2;
 const HEADER_BYTES: usize = 28;
@@ -50,13 +50,13 @@ impl Fields {
 }
 
 /// The tables of a section, in order. An empty section has none.
-pub fn tables(section: &Section) -> Result<Vec<Table>, Error> {
+pub fn tables(section: &Section) -> Result<Vec<Subsection>, Error> {
     if section.bytes.len() > MAX_SECTION_BYTES {
         return Err(Error::TooLarge);
     }
     let (mut tables, mut offset) = (Vec::new(), 0);
     while offset < section.bytes.len() {
-        let (table, len) = Table::read(section, offset)?;
+        let (table, len) = Subsection::read(section, offset)?;
         tables.push(table);
         offset += len;
         offset += (offset..).take(MAX_PADDING).take_while(|&at| section.bytes.array_at(at) == Some([0])).count();
@@ -76,9 +76,9 @@ fn index_entry_bytes(version: u8) -> usize {
     [17, 20, 16][usize::from(version - 1)]
 }
 
-impl Table {
+impl Subsection {
     /// The table at `offset`, and its length.
-    fn read(section: &Section, offset: usize) -> Result<(Table, usize), Error> {
+    fn read(section: &Section, offset: usize) -> Result<(Subsection, usize), Error> {
         let mut header = Fields::at(&section.bytes, offset, false, "the header")?;
         header.big_endian = match header.unsigned(2)? as u16 {
             MAGIC => false,
@@ -102,7 +102,7 @@ impl Table {
         let part = |at, len, what| {
             section.bytes.from_offset(offset + at).and_then(|mut rest| rest.split(len)).map_err(|_| Error::Short(what))
         };
-        let table = Table {
+        let table = Subsection {
             version,
             abi,
             function_count,
@@ -182,7 +182,7 @@ impl Table {
 
 /// A function's rows, in order. Ends after the first error.
 pub struct Rows<'a> {
-    table: &'a Table,
+    table: &'a Subsection,
     /// Its `row_count` counts down.
     function: Function,
     fields: Fields,

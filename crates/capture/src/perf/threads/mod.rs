@@ -1,24 +1,24 @@
 //! Following each thread through the records, and making its samples of them.
 
+mod wait;
 mod waits;
 
-use dawdle_assemble::{Random, RawContext, RawEvent, RawKind, Rest, SampledStacks, Task, TaskNames, procfs};
-use dawdle_perf::{SideBand, before_nul, now};
+use dawdle_events::{Input, RawContext, RawEvent, RawKind, Rest, SideBand, Task};
+use dawdle_perf::{SampledStacks, TaskNames, before_nul};
 use dawdle_profile::{Activity, Level};
 use rustc_hash::{FxHashMap, FxHashSet};
-use waits::Wait;
+use wait::Wait;
 
 use super::{
     events::Events,
-    intake::{Item, What},
+    item::{Item, What},
     lineage::Parents,
     running::{Missed, Running},
     schedstat::CpuTime,
 };
 use crate::{
-    Settings, Target,
     calibration::{self, Calibration},
-    engine::Arrival,
+    settings::{Settings, Target},
 };
 
 struct Thread {
@@ -54,10 +54,9 @@ pub struct Threads {
     samples_lost_until: FxHashMap<u32, u64>,
     /// When a thread last came back from a wait that was long enough to be read.
     pub last_readable_wait: u64,
-    random: Random,
 }
 
-type Visit<'a> = &'a mut dyn FnMut(Arrival);
+type Visit<'a> = &'a mut dyn FnMut(Input);
 
 /// The idle task, a thread in another PID namespace, and one that has given its id up have none.
 fn is_visible(tid: u32) -> bool {
@@ -84,7 +83,6 @@ impl Threads {
             switches_lost_until: 0,
             samples_lost_until,
             last_readable_wait: 0,
-            random: Random::new(now()),
         }
     }
 
@@ -103,12 +101,12 @@ impl Threads {
             What::SideBand(change) => {
                 let (pid, change) = *change;
                 self.forked = matches!(change, SideBand::ForkedFrom(_)).then_some(pid);
-                visit(Arrival::SideBand { time, pid, change });
+                visit(Input::SideBand { time, pid, change });
             }
             _ if !is_visible(tid) || !is_visible(pid) => {}
             What::Sample(stacks) => self.sample(*stacks, pid, tid, cpu, time, visit),
             What::DeferredChain { cookie, addresses } => {
-                visit(self.arrival(RawKind::UserStack { cookie }, pid, tid, Some(cpu), time, Rest::Chain(addresses)));
+                visit(self.input(RawKind::UserStack { cookie }, pid, tid, Some(cpu), time, Rest::Chain(addresses)));
             }
             What::Named { tid: named, name, is_exec } => {
                 // A thread that calls exec takes over its process's id.
@@ -160,14 +158,7 @@ impl Threads {
             let level = if may_be_lost { Level::Unknown } else { Level::Kernel };
             let (pid, weight_ns) = (thread.pid, self.calibration.weigh(tid, self.tick_ns));
             if weight_ns > 0 {
-                visit(self.arrival(
-                    RawKind::Unsampled { level, weight_ns },
-                    pid,
-                    tid,
-                    Some(cpu),
-                    time,
-                    Rest::NotSampled,
-                ));
+                visit(self.input(RawKind::Unsampled { level, weight_ns }, pid, tid, Some(cpu), time, Rest::NotSampled));
             }
         }
     }
@@ -176,7 +167,7 @@ impl Threads {
         if self.has(tid)
             && let Some(unsampled_ns) = self.calibration.read(tid, self.horizon, ns)
         {
-            visit(Arrival::Event(calibration::unsampled(self.horizon, self.names.task(pid, tid), 0, unsampled_ns)));
+            visit(Input::Event(calibration::unsampled(self.horizon, self.names.task(pid, tid), 0, unsampled_ns)));
         }
     }
 
@@ -192,7 +183,7 @@ impl Threads {
     pub fn sweep(&mut self, is_member: impl Fn(u32) -> bool) {
         let is_gone = |tid: u32, thread: &Thread| {
             thread.wait.is_none_or(|wait| wait.is_stale(self.horizon))
-                && procfs::stat(thread.pid, tid).is_none_or(|stat| stat.has_exited())
+                && dawdle_procfs::stat(thread.pid, tid).is_none_or(|stat| stat.has_exited())
         };
         let gone = self.by_tid.iter().filter(|&(&tid, thread)| !is_member(tid) || is_gone(tid, thread));
         gone.map(|(&tid, _)| tid).collect::<Vec<u32>>().into_iter().for_each(|tid| self.remove(tid));
@@ -224,7 +215,7 @@ impl Threads {
             (self.context(pid, tid, Some(cpu), time, rest), self.calibration.weigh(tid, self.tick_ns));
         if weight_ns > 0 {
             let kind = RawKind::Sample { level, weight_ns, is_hooked: false };
-            visit(Arrival::Event(Box::new(RawEvent { context, kernel_stack: kernel, kind })));
+            visit(Input::Event(Box::new(RawEvent { context, kernel_stack: kernel, kind })));
         }
     }
 
@@ -245,12 +236,13 @@ impl Threads {
             self.parents.note_exit(parent, cpu);
         }
         let unsampled_ns = self.running.retire(tid);
-        for _ in 0..if self.has_own_clocks { (unsampled_ns + self.draw(self.tick_ns) - 1) / self.tick_ns } else { 0 } {
+        for _ in 0..if self.has_own_clocks { (unsampled_ns + fastrand::u64(..self.tick_ns)) / self.tick_ns } else { 0 }
+        {
             let kind = RawKind::Unsampled { level: Level::Unknown, weight_ns: self.tick_ns };
-            visit(self.arrival(kind, pid, tid, Some(cpu), time, Rest::NotSampled));
+            visit(self.input(kind, pid, tid, Some(cpu), time, Rest::NotSampled));
         }
         self.remove(tid);
-        visit(Arrival::Exited { time, tid });
+        visit(Input::Exited { time, tid });
     }
 
     fn thread(&mut self, pid: u32, tid: u32) -> &mut Thread {
@@ -258,7 +250,7 @@ impl Threads {
             self.learn_names(pid, tid);
         }
         let is_kernel_thread =
-            || !self.has_own_clocks && procfs::stat(pid, tid).is_some_and(|stat| stat.is_kernel_thread);
+            || !self.has_own_clocks && dawdle_procfs::stat(pid, tid).is_some_and(|stat| stat.is_kernel_thread);
         self.by_tid.entry(tid).or_insert_with(|| Thread {
             pid,
             parent: None,
@@ -271,7 +263,7 @@ impl Threads {
     fn learn_names(&mut self, pid: u32, tid: u32) {
         for id in [pid, tid] {
             if !self.names.has(id)
-                && let Ok(name) = procfs::of_thread(pid, id, "comm")
+                && let Ok(name) = dawdle_procfs::of_thread(pid, id, "comm")
             {
                 self.names.set(id, name.strip_suffix(b"\n").unwrap_or(&name));
             }
@@ -284,19 +276,14 @@ impl Threads {
         self.calibration.forget(tid);
     }
 
-    /// From (0, period].
-    fn draw(&mut self, period_ns: u64) -> u64 {
-        1 + ((u64::from(self.random.next_u32()) * period_ns) >> 32)
-    }
-
     fn context(&self, pid: u32, tid: u32, cpu: Option<u32>, time: u64, rest: Rest) -> RawContext {
         let task = self.names.task(pid, tid);
         // Only the journal can tell the activity.
         RawContext { time, task, cpu, image: 0, stack: rest.into(), activity: Activity::Unknown, labels: None }
     }
 
-    fn arrival(&self, kind: RawKind, pid: u32, tid: u32, cpu: Option<u32>, time: u64, rest: Rest) -> Arrival {
+    fn input(&self, kind: RawKind, pid: u32, tid: u32, cpu: Option<u32>, time: u64, rest: Rest) -> Input {
         let context = self.context(pid, tid, cpu, time, rest);
-        Arrival::Event(Box::new(RawEvent { context, kernel_stack: Vec::new(), kind }))
+        Input::Event(Box::new(RawEvent { context, kernel_stack: Vec::new(), kind }))
     }
 }

@@ -1,18 +1,19 @@
 //! Waits from switch records, with the stacks that could be read while they lasted.
 
-use std::{
-    io::Write,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use dawdle_assemble::{Assembler, RawEvent, RawKind, RawWait, Rest, Sighting, Slot, procfs};
+use dawdle_assemble::Assembler;
+use dawdle_events::{Input, RawEvent, RawKind, RawWait, Rest, Slot};
 use dawdle_perf::now;
 use dawdle_profile::State;
 
-use super::{Threads, Visit};
+use super::{
+    Threads, Visit,
+    wait::{OLD_WAIT_NS, Wait},
+};
 use crate::{
-    engine::{Arrival, Waiting},
-    live_memory::LiveMemory,
+    engine::Waiting,
+    machine::live_memory::LiveMemory,
     perf::blocked::{self, Seen},
 };
 
@@ -20,41 +21,11 @@ use crate::{
 const YOUNGEST_READ_NS: u64 = 200_000;
 /// The time that one round may spend on reading stacks, the longest waits first...
 const READING_BUDGET: Duration = Duration::from_micros(250);
-/// ...and on those of waits that are this old.
-const OLD_WAIT_NS: u64 = 10_000_000;
 const OLD_READING_BUDGET: Duration = Duration::from_millis(5);
-
-#[derive(Clone, Copy)]
-pub(super) struct Wait {
-    pub since: u64,
-    pub is_preempted: bool,
-    /// It may be no wait: the thread was there before the events were and may be running, or it is gone.
-    pub is_assumed: bool,
-    pub next: Option<(u32, u32)>,
-    /// When it became runnable again, or by when.
-    pub woken: Option<u64>,
-    /// What was read from outside, and when that was done.
-    pub seen: Option<(State, Sighting, u64)>,
-}
-
-impl Wait {
-    pub fn since(since: u64) -> Wait {
-        Wait { since, is_preempted: false, is_assumed: false, next: None, woken: None, seen: None }
-    }
-
-    /// It is old, and nothing could be read of its thread, which may therefore be gone.
-    pub fn is_stale(self, time: u64) -> bool {
-        self.seen.is_none() && time.saturating_sub(self.since) > OLD_WAIT_NS
-    }
-
-    fn is_certain(&self) -> bool {
-        !self.is_assumed || self.seen.is_some()
-    }
-}
 
 impl Threads {
     /// Reads the stacks of the threads that have blocked. True if long waits are left over.
-    pub fn read_blocked(&mut self, assembler: &mut Assembler<impl Write>) -> bool {
+    pub fn read_blocked(&mut self, assembler: &mut Assembler) -> bool {
         let (began, time, mut waits) = (Instant::now(), now(), Vec::new());
         self.unread.retain(|&tid| {
             let wait = self.by_tid.get(&tid).and_then(|thread| Some((thread.wait?, thread.pid)));
@@ -73,7 +44,11 @@ impl Threads {
             let seen = match found {
                 Seen::Blocked { state, kernel_function, rest } => {
                     let context = self.context(pid, tid, None, self.horizon, rest);
-                    Some((state, assembler.read_blocked(context, &kernel_function, &LiveMemory::of(tid)), now()))
+                    Some((
+                        state,
+                        assembler.open_waits().read_stacks(context, &kernel_function, &LiveMemory::of(tid)),
+                        now(),
+                    ))
                 }
                 Seen::Runnable | Seen::Gone => None,
             };
@@ -94,7 +69,7 @@ impl Threads {
             waiting.since.insert(tid, wait.since);
             if after < wait.since && wait.since <= until {
                 // A thread that is starved of a CPU may have been woken since it was looked at.
-                let is_runnable = || procfs::stat(thread.pid, tid).is_some_and(|stat| stat.state == b'R');
+                let is_runnable = || dawdle_procfs::stat(thread.pid, tid).is_some_and(|stat| stat.state == b'R');
                 wait.woken = wait.woken.or_else(|| (!wait.is_preempted && is_runnable()).then_some(self.horizon));
                 let (wait, rest) = self.describe(wait, self.horizon);
                 let context = self.context(thread.pid, tid, None, self.horizon, rest);
@@ -119,7 +94,7 @@ impl Threads {
             }
             self.adopt(pid, tid, self.switches_lost_until);
         }
-        visit(Arrival::SideBandLost { time });
+        visit(Input::SideBandLost { time });
     }
 
     pub(super) fn begin_wait(&mut self, tid: u32, wait: Wait) {
@@ -134,10 +109,10 @@ impl Threads {
         if !wait.is_preempted && time.saturating_sub(wait.since) >= 2 * YOUNGEST_READ_NS {
             self.last_readable_wait = time;
         }
-        if time.saturating_sub(wait.since) >= self.draw(self.period_ns) {
+        if time.saturating_sub(wait.since) > fastrand::u64(..self.period_ns) {
             wait.next.into_iter().for_each(|(pid, tid)| self.learn_names(pid, tid));
             let (wait, rest) = self.describe(wait, time);
-            visit(self.arrival(
+            visit(self.input(
                 RawKind::Wait { wait, period_ns: self.period_ns, slot: Slot::ALWAYS },
                 pid,
                 tid,
@@ -151,7 +126,7 @@ impl Threads {
     /// The thread has not run up to `time`.
     fn describe(&self, wait: Wait, time: u64) -> (RawWait, Rest) {
         let (state, rest) = match wait.seen {
-            Some((state, sighting, read_at)) if read_at < time => (state, Rest::Sighted(sighting)),
+            Some((state, stacks, read_at)) if read_at < time => (state, Rest::Blocked(stacks)),
             _ => (if wait.is_preempted { State::Preempted } else { State::Blocked }, Rest::NotSampled),
         };
         let cpu_holder = wait.next.map(|(pid, tid)| self.names.task(pid, tid));

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// x86-64. The unwind crate's arch module is its twin.
+#pragma once
+#include "common/kernel.h"
+
+// DWARF's numbers.
+enum { FP = 6, SP = 7, GO_G = 14, REGISTER_COUNT = 16 };
+enum { SAVED_COUNT = 6, RED_ZONE = 128, PAGE_BYTES = 4096, ADDRESS_BITS = 56 };
+// What a call pushes, and the alignment of the stack pointer before it does.
+enum { RETURN_ADDRESS_BYTES = 8, STACK_ALIGNMENT = 16 };
+enum { LONGEST_INSTRUCTION = 15, BREAKPOINT = 0xcc };
+// A bit for each register.
+typedef u16 register_set;
+#define CALLEE_SAVED {FP, 3, 12, 13, 14, 15}
+
+// Where a signal trampoline's stack holds each register.
+#define SIGNAL_SLOTS {144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96}
+enum { SIGNAL_PC_SLOT = 168 };
+// From the thread pointer, of the vector that has each library's thread-local block.
+enum { DTV_OFFSET = 8 };
+// From the thread pointer, of Go's running `g` in most programs.
+enum { USUAL_GO_G_OFFSET = -8 };
+
+// The kernel's pt_regs, which is ABI.
+struct entry_registers {
+    u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+};
+
+INLINE int is_user_mode(const struct entry_registers *registers) { return (registers->cs & 3) == 3; }
+INLINE int is_32_bit(const struct entry_registers *registers) { return (u16)registers->cs == 0x23; }
+
+// A system call's result is this until it has one, which is just before the hook on `sys_exit`.
+enum { NO_SUCH_CALL = -38 };
+enum { SYS_SIGRETURN = 15, SYS_EXECVE = 59, SYS_EXIT = 60, SYS_EXIT_GROUP = 231, SYS_EXECVEAT = 322 };
+
+// With these registers. A page fault or an interrupt has no call number.
+INLINE int will_reach_exit_hook(const struct entry_registers *registers) {
+    u64 call = registers->orig_ax;
+    return (s32)call >= 0 && registers->ax == (u64)NO_SUCH_CALL && call != SYS_SIGRETURN && call != SYS_EXECVE &&
+           call != SYS_EXIT && call != SYS_EXIT_GROUP && call != SYS_EXECVEAT;
+}
+
+// Negative after a page fault or an interrupt.
+#define SYSTEM_CALL_NUMBER(registers) ((registers)->orig_ax)
+
+INLINE u64 thread_pointer(struct task_struct *task) { return task->thread.fsbase; }
+
+INLINE void by_dwarf_number(u64 *into, const struct entry_registers *from) {
+    into[0] = from->ax, into[1] = from->dx, into[2] = from->cx, into[3] = from->bx;
+    into[4] = from->si, into[5] = from->di, into[6] = from->bp, into[7] = from->sp;
+    into[8] = from->r8, into[9] = from->r9, into[10] = from->r10, into[11] = from->r11;
+    into[12] = from->r12, into[13] = from->r13, into[14] = from->r14, into[15] = from->r15;
+}
+
+// The CFA's distance from the stack pointer where the instruction in `code` shows that no frame is set up, else 0.
+INLINE u32 frameless_depth(u64 code) {
+    u8 first = code;
+    u32 three = code & 0xffffff;
+    if (first == 0x55 || first == 0xc3 || first == 0xc2 || (code & 0xffffffffff) == 0x55fa1e0ff3)
+        return 8;
+    return three == 0xe58948 || three == 0xec8b48 ? 16 : 0;
+}

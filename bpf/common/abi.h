@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the programs and the recorder share. A test holds bpf/abi.rs in the capture crate to every field and number.
+#pragma once
+#include "arch/arch.h"
+
+enum { MAX_FRAMES = 2048, MAX_KERNEL_FRAMES = 127, MAX_MAPPINGS = 128, ROWS_PER_BLOCK = 1024, REGION_BITS = 16 };
+
+// From the recorder.
+
+enum scope { SCOPE_CHILDREN, SCOPE_ROOTS, SCOPE_CGROUP, SCOPE_ALL };
+
+struct settings {
+    u64 cgroup;
+    u32 scope;
+    u32 launcher;      // the thread whose children SCOPE_CHILDREN takes in
+    u64 checks_walker; // each walk is preceded by a WALK_START: its start, for the recorder to walk too
+    u32 records_waits;
+    u32 defers; // walks in a system call are made when it returns
+};
+
+// After a time without the hooks, PASS_RESTART has the waits that they have not seen begin at `after`.
+enum pass { PASS_ADOPT, PASS_LIST, PASS_RESTART };
+
+// What the next run of the task iterator does. Waits that began in (after, until] are listed with their stacks.
+struct request {
+    u64 pass, after, until;
+};
+
+// A CPU's ticks come at `since` plus multiples of the period.
+struct clock {
+    u64 since, period;
+};
+
+enum { RULE_UNCOVERED, RULE_UNLISTED };
+enum rule_kind { UNKNOWN, OUTERMOST, PLANTED, SIGNAL, FRAME_POINTER, STEP };
+// Further kinds. `cfa_addend` has the offset of `m.curg`, or for asmcgocall that of the words on the system stack.
+enum { GO_MORESTACK = STEP + 1, GO_MCALL, GO_SYSTEMSTACK, GO_ASMCGOCALL };
+enum { LOADS_CFA = 1, INTERRUPTS_CALLER = 2, ANOTHER_STACK = 4 };
+enum how { SAME, LOST, AT, IS, ZERO };
+enum { BASE_CFA = REGISTER_COUNT };
+
+struct location {
+    u8 how, base;
+    s16 offset;
+};
+
+struct rule {
+    u8 kind, source, flags, cfa_register;
+    s32 cfa_offset, cfa_addend;
+    struct location return_address, stack_pointer, saved[SAVED_COUNT];
+};
+
+struct row {
+    u16 offset, rule;
+};
+
+struct code_key {
+    u32 module;
+    u32 interrupted; // for a fallback; 0 for a region
+    u64 address;     // for a fallback; a region's number for a region
+};
+
+// The address of the fallback that stands for all of a module's other return addresses, if it keeps frame pointers.
+enum { EVERY_CALL = 0 };
+
+struct region {
+    u32 first_row, row_count;
+};
+
+struct mapping {
+    u64 start, end;
+    u32 module;
+    u32 address;            // of `start` in the file; with module 0, the one rule for all of it
+    s32 fingerprint_offset; // from `start`, of a word that tells this library from one loaded in its place; 0 if there
+                            // is none
+    u32 fingerprint;
+};
+
+enum { MAX_VARIABLES = 4, LABEL_BYTES = 768 };
+enum variable_kind { NO_VARIABLE, WORD, HALF_WORD, OTEL_CONTEXT, GO_MAP, GO_SLICE };
+
+// A thread-local variable that has the activity, or leads to it or to labels.
+struct variable {
+    u8 kind;
+    u8 dtv_entry_bytes; // 0 if `offset` counts from the thread pointer, and not from the module's block
+    u16 module;
+    s32 offset;
+    u16 current_g_in_m, labels_in_g;
+    u32 unused;
+};
+
+struct process {
+    u32 version, unused;
+    u64 image;
+    struct mapping mappings[MAX_MAPPINGS];
+    struct variable variables[MAX_VARIABLES];
+};
+
+// To the recorder.
+
+enum kind {
+    SAMPLE,
+    WAIT,
+    WAKER,
+    EXIT_STACK,
+    OPEN_WAIT,
+    STILL_WAITING,
+    ADOPTED,
+    WALK_START,
+    USER_STACK,
+    SOCKET_READ,
+    EARLY_SAMPLE
+};
+enum level { LEVEL_KERNEL = 1, LEVEL_USER };
+enum state { SLEEP = 1, IO, UNINTERRUPTIBLE, PREEMPTED, STOPPED };
+enum stop {
+    WALKING,
+    ROOT,
+    NO_UNWIND_INFO,
+    UNREADABLE,
+    REGISTER_LOST,
+    BAD_FRAME,
+    TOO_DEEP,
+    UNFINISHED, // a cursor follows the frames
+    STACK_GONE,
+    UNSUPPORTED,
+    KERNEL_THREAD,
+    NOT_WALKED,
+    DEFERRED,
+};
+enum { SOURCE_REGISTERS = 0, LAST_CFI_SOURCE = 3, FIRST_GUESSED_SOURCE = 6, SOURCE_FRAME_POINTER = 7 };
+
+enum activity { NOT_READ, NO_ACTIVITY, ACTIVITY_ID, ACTIVITY_TRACE };
+enum labels { NO_LABELS, OTEL_ATTRIBUTES, GO_LABELS };
+
+// The lengths are those before cutting.
+struct go_label {
+    u8 key_length, value_length;
+    char key[30], value[64];
+};
+
+// As the recorder's PID namespace sees them, or 0.
+struct names {
+    u32 pid, tid;
+    u64 process[2], thread[2];
+};
+
+// Then the kernel's frames and the user's, innermost first. A user frame has its source in the top byte. Then the
+// cursor of an unfinished walk, and then the labels.
+struct event {
+    u8 kind, level_or_state, stop, is_exiting;
+    u16 kernel_depth, user_depth;
+    u64 time;
+    struct names who;
+    u64 image;   // tells a process from an earlier one with its pid, and from itself before an exec
+    u32 version; // of the mappings that the walk used
+    u32 copy;    // which pages are this event's
+    u64 out_time, wake_time;
+    struct names other; // who kept a waiting thread from its CPU, or whom a waker woke
+    u64 activity[2];
+    u8 activity_kind, label_kind;
+    u16 label_bytes;
+    u32 cpu;
+    u64 cookie;       // ties the events of one system call to its USER_STACK
+    u32 period;       // from which a wait's threshold was drawn
+    u32 rested_ticks; // that a sample stands for too
+    u64 cpu_time;     // of the thread while it has been recorded, when the scheduler last brought that up to date
+};
+
+// It goes where events go, and is told from one by its first byte. `arrived` is 0 if the bytes did not lie for long.
+struct read {
+    u32 kind, pid, tid, unused;
+    u64 time, arrived;
+};
+
+struct cursor {
+    u64 pc, code;
+    register_set known;
+    u8 interrupted, found_by;
+    u32 unused;
+    u64 registers[REGISTER_COUNT];
+};
+
+// Where pages and events share a ring, a page is told by this many more bytes: an event's length is a multiple of 8
+// plus its labels, and those of the hook on `sys_exit` have none.
+enum { PAGE_MARK = 1 };
+
+struct page {
+    u64 address;
+    u32 copy, cpu;
+    u64 words[PAGE_BYTES / 8];
+};
+
+struct totals {
+    u64 kernel_ns, tick_ns, switch_ns, ticks, lost_events, lost_threads, lost_waits, lost_copies, adopted;
+};

@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The programs of the bpf engine. After a change here or in a header, run `cargo xtask bpf`.
+#include "programs/probes.h"
+#include "programs/sockets.h"
+#include "programs/tasks.h"
+#include "programs/ticks.h"
+#include "programs/waits.h"
+
+char licence[] SECTION("license") = "Dual MIT/GPL";

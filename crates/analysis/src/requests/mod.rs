@@ -1,0 +1,4 @@
+//! Requests as a whole.
+
+pub(crate) mod lifetimes;
+pub(crate) mod summary;

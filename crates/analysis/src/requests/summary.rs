@@ -1,0 +1,130 @@
+//! Requests by name, and the slowest of them.
+
+use std::{borrow::Borrow, cmp::Reverse, collections::BTreeMap};
+
+use dawdle_profile::{Latencies, Profile, Request, RequestSource, StringId, counter};
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct RequestSummary {
+    pub groups: Vec<RequestGroup>,
+    /// Those that never ended are among them.
+    pub slowest: Vec<RequestFacts>,
+    /// Calls that made no sense or passed a limit, by kind.
+    pub faults: BTreeMap<String, u64>,
+}
+
+/// Every request of one name that was done.
+#[derive(Debug, Serialize)]
+pub struct RequestGroup {
+    pub name: String,
+    /// `None` if the probes were out for a part of the time.
+    pub count: Option<u64>,
+    /// How many the other figures are of.
+    pub seen: u64,
+    /// The filters split the requests of this name, so the figures are worked out from a sample.
+    pub estimated: bool,
+    pub p50_ns: u64,
+    pub p90_ns: u64,
+    pub p99_ns: u64,
+    pub p999_ns: u64,
+    pub max_ns: u64,
+    pub histogram: Vec<Bar>,
+}
+
+/// The requests that took from `from_ns` to twice that.
+#[derive(Debug, Serialize)]
+pub struct Bar {
+    pub from_ns: u64,
+    pub count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RequestFacts {
+    /// Unique in the profile.
+    pub id: String,
+    pub parent: Option<String>,
+    pub source: Option<&'static str>,
+    pub pid: u32,
+    pub activity: String,
+    pub name: String,
+    pub start_ns: u64,
+    pub offset_ns: u64,
+    pub latency_ns: u64,
+    pub outcome: &'static str,
+}
+
+impl RequestFacts {
+    pub(crate) fn of(request: &Request, profile: &Profile) -> RequestFacts {
+        RequestFacts {
+            id: request.id.0.to_string(),
+            parent: request.parent.map(|parent| parent.0.to_string()),
+            source: (request.source != RequestSource::Unknown).then(|| request.source.word()),
+            pid: request.pid,
+            activity: request.activity.to_string(),
+            name: profile.string(request.name).into(),
+            start_ns: request.start_ns,
+            offset_ns: request.start_ns.saturating_sub(profile.info.start_ns),
+            latency_ns: request.latency_ns,
+            outcome: request.outcome.word(),
+        }
+    }
+}
+
+/// The slowest first. No more than twice `count` are held at a time.
+pub(crate) fn slowest<R: Borrow<Request>>(requests: impl Iterator<Item = R>, count: usize) -> Vec<R> {
+    let cut = |kept: &mut Vec<R>| {
+        kept.sort_by_key(|request| {
+            let request = request.borrow();
+            (Reverse(request.latency_ns), request.start_ns, request.pid, request.activity)
+        });
+        kept.truncate(count);
+    };
+    let (mut kept, mut least_ns) = (Vec::new(), 0);
+    for request in requests {
+        if request.borrow().latency_ns >= least_ns {
+            kept.push(request);
+        }
+        if kept.len() / 2 > count {
+            cut(&mut kept);
+            least_ns = kept.last().map_or(u64::MAX, |last| last.borrow().latency_ns);
+        }
+    }
+    cut(&mut kept);
+    kept
+}
+
+/// The groups with the most requests come first.
+pub fn requests(profile: &Profile, slowest_count: usize) -> RequestSummary {
+    let mut groups: Vec<_> =
+        profile.latencies.iter().map(|(&name, latencies)| group(profile, name, latencies)).collect();
+    groups.sort_by_key(|group| Reverse(group.seen));
+    let slowest = slowest(profile.requests.unordered(), slowest_count);
+    RequestSummary {
+        groups,
+        slowest: slowest.iter().map(|request| RequestFacts::of(request, profile)).collect(),
+        faults: profile.counters.group(counter::REQUEST_FAULTS).map(|(word, count)| (word.into(), count)).collect(),
+    }
+}
+
+fn group(profile: &Profile, name: StringId, latencies: &Latencies) -> RequestGroup {
+    let mut bars = BTreeMap::<u64, u64>::new();
+    for (ns, count) in latencies.counts() {
+        let bar = bars.entry(1 << (ns | 1).ilog2()).or_default();
+        *bar = bar.saturating_add(count);
+    }
+    let [p50_ns, p90_ns, p99_ns, p999_ns] = [50.0, 90.0, 99.0, 99.9].map(|percent| latencies.percentile(percent));
+    let histogram = bars.into_iter().map(|(from_ns, count)| Bar { from_ns, count }).collect();
+    RequestGroup {
+        name: profile.string(name).into(),
+        count: (!profile.counters.has_unseen_requests()).then(|| latencies.count()),
+        seen: latencies.count(),
+        estimated: latencies.is_estimate,
+        p50_ns,
+        p90_ns,
+        p99_ns,
+        p999_ns,
+        max_ns: latencies.max_ns,
+        histogram,
+    }
+}

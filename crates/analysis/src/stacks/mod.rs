@@ -1,0 +1,6 @@
+//! What a stack means: its functions' names, which of them matter, and whether it waits for work.
+
+pub(crate) mod focus;
+pub(crate) mod idle;
+mod library;
+pub(crate) mod named;

@@ -1,0 +1,190 @@
+//! From what an engine saw of a thread to an event whose stacks, thread and labels are in the profile's tables.
+
+use std::io;
+
+use dawdle_events::{RawContext, Rest, Task};
+use dawdle_profile::{Activity, End, Event, Kind, Level, StackId, ThreadId, UserStack, Writer};
+use dawdle_requests::RequestLog;
+use dawdle_unwind::Memory;
+use rustc_hash::FxHashMap;
+
+use crate::{
+    options::Options,
+    processes::{labels::LabelSets, modules::Modules, table::Processes, threads::Threads},
+    stacks::{
+        frames::Frames,
+        kernel::KernelStacks,
+        naming::Naming,
+        raw_dump::RawDump,
+        unwinder::{ProcessAt, Unwinder},
+        walker_check::WalkerCheck,
+    },
+};
+
+/// An exit stack that nothing has asked for in this long is dropped.
+const EXIT_STACK_LIFE_NS: u64 = 30_000_000_000;
+/// Of the unwind tables of a continuous recording.
+const MAX_CONTINUOUS_ROWS: usize = 1 << 20;
+/// A continuous recording keeps a request that takes this long, whatever else it does.
+const SLOW_NS: u64 = 200_000_000;
+
+pub(crate) struct Store {
+    pub writer: Box<Writer>,
+    pub processes: Processes,
+    pub unwinder: Unwinder,
+    pub frames: Frames,
+    pub kernel_stacks: KernelStacks,
+    pub threads: Threads,
+    pub label_sets: LabelSets,
+    pub requests: RequestLog,
+    pub walker_check: WalkerCheck,
+    pub raw_dump: Option<RawDump>,
+    /// By thread, and exit or else exec: when it entered that call, and with what stack.
+    pub exit_stacks: FxHashMap<(u32, bool), (u64, UserStack)>,
+    /// Events that took their user stack from another record.
+    pub stitched: u64,
+}
+
+/// The labels that the program set.
+type Pairs = Vec<(String, String)>;
+
+impl Store {
+    pub fn new(writer: Box<Writer>, info: &dawdle_profile::Info, options: Options) -> io::Result<Store> {
+        let Options { method, search, watch, activity_variable, kernel_symbols, continuous, recorded, .. } = options;
+        let reads_debug_info = continuous.as_ref().is_none_or(|continuous| continuous.reads_debug_info);
+        // Packages are suggested at a recording's end.
+        let naming = Naming::start(search.clone(), reads_debug_info, continuous.is_none())?;
+        let (mut modules, mut label_sets) = (Modules::new(method, search, activity_variable), LabelSets::default());
+        let mut requests = RequestLog::new(info.start_ns);
+        if let Some(continuous) = continuous {
+            (modules.max_cached_rows, label_sets.labeller) = (MAX_CONTINUOUS_ROWS, Some(continuous.labeller));
+            requests.make_continuous(info.started_unix_ns, continuous.slow_ns.map_or(SLOW_NS, |ns| ns.min(SLOW_NS)));
+        }
+        modules.recorded = recorded;
+        Ok(Store {
+            writer,
+            processes: Processes::new(watch, modules)?,
+            unwinder: Unwinder::new(options.has_mirror),
+            frames: Frames::new(naming),
+            kernel_stacks: KernelStacks::new(kernel_symbols),
+            threads: Threads::default(),
+            label_sets,
+            requests,
+            walker_check: WalkerCheck::default(),
+            raw_dump: options.raw_dump.map(RawDump::new),
+            exit_stacks: FxHashMap::default(),
+            stitched: 0,
+        })
+    }
+
+    pub fn thread(&mut self, task: &Task) -> ThreadId {
+        self.threads.id(task, &mut self.writer)
+    }
+
+    /// A sample without weight, which has a kernel stack only if that came with the user stack. A deferred stack is
+    /// given as an orphan's. `live` stands in for a copy of the stack.
+    pub fn event(&mut self, raw: RawContext, live: Option<&dyn Memory>) -> Event {
+        let RawContext { time, task, cpu, .. } = raw;
+        let (is_in_kernel, is_gone) =
+            (matches!(raw.stack.rest, Rest::KernelThread), matches!(raw.stack.rest, Rest::Gone { .. }));
+        let kernel_stack = if let Rest::Blocked(stacks) = raw.stack.rest { stacks.kernel } else { StackId::EMPTY };
+        let (stack, activity, pairs) = self.user_side(raw, live);
+        self.stitched += u64::from(is_gone && stack.end != End::StackGone);
+        let workload = self.label_sets.labeller.is_some().then(|| {
+            let process = self.processes.target(task.pid).filter(|_| !is_in_kernel);
+            (
+                process.and_then(|(process, _)| process.cgroup.path(task.tid, time)),
+                (!is_in_kernel).then_some(task.process),
+            )
+        });
+        let (labels, thread) = (self.label_sets.store(pairs, workload, time, &mut self.writer), self.thread(&task));
+        let kind = Kind::Cpu(Level::Unknown);
+        Event { thread, time_ns: time, weight_ns: 0, stack, kernel_stack, cpu, activity, labels, kind }
+    }
+
+    /// The thread's user stack, and what it was working for.
+    pub fn user_side(&mut self, raw: RawContext, live: Option<&dyn Memory>) -> (UserStack, Activity, Pairs) {
+        let RawContext { time, task, image, stack: raw_stack, activity, labels, .. } = raw;
+        let without_activity = |stack| (stack, Activity::None, Pairs::new());
+        let known = match raw_stack.rest {
+            // All of such a thread's frames are in its kernel stack.
+            Rest::KernelThread => return without_activity(UserStack::empty(End::Root)),
+            Rest::Unsupported => return without_activity(UserStack::empty(End::Unsupported)),
+            Rest::NotWalked => return without_activity(UserStack::empty(End::Unknown)),
+            Rest::Gone { is_exiting } => {
+                let last = self.exit_stacks.get(&(task.tid, is_exiting)).map(|&(_, stack)| stack);
+                return without_activity(last.unwrap_or(UserStack::empty(End::StackGone)));
+            }
+            Rest::Deferred { .. } => Some(UserStack::empty(End::Orphaned)),
+            Rest::NotSampled => Some(UserStack::empty(End::NotSampled)),
+            Rest::Blocked(stacks) => Some(stacks.user),
+            Rest::Stopped(_) | Rest::Unfinished(_) | Rest::Chain(_) | Rest::Address(_) => None,
+        };
+        let (process, shared) = self.processes.of_event(&task, image, time);
+        let is_outdated = raw_stack.version < process.variables.since;
+        // A child starts with the engine's copy of its parent's mappings, and may have changed its own since.
+        if is_outdated || raw_stack.version < process.space.version {
+            self.unwinder.demands.processes.insert(task.pid);
+        }
+        let activity = match process.activity(task.tid, activity, is_outdated) {
+            Activity::None if self.requests.are_probes_detached => Activity::Unknown,
+            activity => activity,
+        };
+        let pairs = labels.map(|labels| process.otel_keys.pairs(labels, task.tid, time)).unwrap_or_default();
+        let stack = known.unwrap_or_else(|| {
+            self.walker_check.compare(task.tid, time, &raw_stack);
+            let mut at = ProcessAt { process, shared, time };
+            let stack = self.unwinder.finish(raw_stack, &mut at, live);
+            if let Some(dump) = self.raw_dump.as_mut().filter(|_| live.is_none()) {
+                dump.stack(&stack, &at.process.space);
+            }
+            self.frames.store(&stack, &mut at, &mut self.writer)
+        });
+        (stack, activity, pairs)
+    }
+
+    /// Keeps the stack for the events of the exit or exec, by which time it is gone.
+    pub fn keep_exit_stack(&mut self, raw: RawContext, is_exiting: bool) {
+        let (tid, time) = (raw.task.tid, raw.time);
+        if !matches!(raw.stack.rest, Rest::Gone { .. }) {
+            let (stack, ..) = self.user_side(raw, None);
+            self.exit_stacks.insert((tid, is_exiting), (time, stack));
+        }
+    }
+
+    /// Walks the stack here too, to compare that with the engine's walk in the thread's next event.
+    pub fn expect_walk(&mut self, RawContext { time, task, image, stack, .. }: RawContext) {
+        if let Rest::Unfinished(start) = &stack.rest {
+            let (process, shared) = self.processes.of_event(&task, image, time);
+            let walk = self.unwinder.walk_apart(start, &mut ProcessAt { process, shared, time });
+            self.walker_check.expect(task.tid, time, walk);
+        }
+    }
+
+    /// Finishes the processes that have ended, or if `is_final` all, and forgets what is no longer needed.
+    pub fn sweep(&mut self, time: u64, is_final: bool) {
+        self.processes.sweep(is_final, |process, is_last| {
+            process.requests.sweep(time);
+            self.frames.name_late(process, is_last, &mut self.writer);
+            if is_last {
+                let end = process.ended_at.unwrap_or(time).min(time);
+                process.requests.finish(process.pid, end, &mut self.requests, &mut self.writer);
+            }
+        });
+        self.processes.shared.modules.all().for_each(|module| Frames::note_problem(module, &mut self.writer));
+        self.processes.shared.modules.sweep();
+        self.threads.sweep();
+        self.exit_stacks.retain(|_, (since, _)| time.saturating_sub(*since) < EXIT_STACK_LIFE_NS);
+    }
+
+    /// Forgets what refers to the old writer's tables, but for what the caller copies.
+    pub fn renew(&mut self, writer: Box<Writer>) {
+        (self.writer, self.threads) = (writer, Threads::default());
+        self.frames.renew(&self.processes.shared.modules);
+        self.kernel_stacks.renew();
+        self.label_sets.renew();
+        self.requests.renew();
+        self.unwinder.demands.forget_preloads();
+        self.processes.all_mut().for_each(|process| process.jit.unnamed = FxHashMap::default());
+    }
+}

@@ -1,0 +1,21 @@
+//! Everything that a source hands to the assembler.
+
+use crate::{event::RawEvent, request::RequestEvent, side_band::SideBand};
+
+pub enum Input {
+    Event(Box<RawEvent>),
+    SideBand { time: u64, pid: u32, change: SideBand },
+    Request(RequestEvent),
+    SideBandLost { time: u64 },
+    Exited { time: u64, tid: u32 },
+}
+
+impl Input {
+    pub fn time(&self) -> u64 {
+        match self {
+            Input::Event(event) => event.context.time,
+            Input::Request(read) => read.time,
+            Input::SideBand { time, .. } | Input::SideBandLost { time } | Input::Exited { time, .. } => *time,
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The raw events that sources hand to the assembler, and nothing else.
+//!
+//! [`Input`] is all of them: a [`RawEvent`] is a sample, a wait or a waker with its stacks, a [`RequestEvent`] is a
+//! step in a request's life, and [`SideBand`] is a change to a process.
+//!
+//! It must not know how any of them is captured, or what becomes of it.
+//!
+//! This crate is a part of the `dawdle` command, and promises no stable API.
+#![forbid(unsafe_code)]
+
+mod event;
+mod input;
+mod request;
+mod side_band;
+mod stack;
+
+pub use event::{RawContext, RawEvent, RawKind, RawLabels, RawWait, Slot, Task};
+pub use input::Input;
+pub use request::{RequestChange, RequestEvent};
+pub use side_band::{FileId, Mapping, SideBand};
+pub use stack::{BlockedStacks, RawStack, Rest, StackCopy, Unfinished};

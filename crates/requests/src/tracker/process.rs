@@ -1,0 +1,291 @@
+//! One process's requests, from whichever source: which are open, and which thread has worked for which.
+
+use std::{collections::hash_map::Entry, ops::Range};
+
+use dawdle_events::{RequestChange, RequestEvent};
+use dawdle_profile::{Activity, Outcome, Request, RequestSource, Socket, Stint, StringId, Wake, Writer};
+use rustc_hash::FxHashMap;
+
+use super::{
+    capacity::Capacity,
+    log::{Fault, RequestLog, keep_longest_stints},
+    name_quota::Program,
+    reads::{Read, Reads},
+    transactions::Transactions,
+};
+
+const MAX_STINTS_OF_ONE: usize = 4096;
+/// Of all processes together. Past it, one that has its share open forgets its older half.
+const MAX_OPEN: usize = 100_000;
+const SHARE_OF_OPEN: usize = 1000;
+const HELD_FROM_BEFORE: &str = "[begun before the recording]";
+
+struct Open {
+    request: Request,
+    /// Later than its start if it lay in a socket.
+    begun: u64,
+    /// A sample or a wait has it as its activity.
+    is_named: bool,
+}
+
+#[derive(Default)]
+pub struct ProcessRequests {
+    open: FxHashMap<u64, Open>,
+    /// By thread: its activity and since when.
+    threads: FxHashMap<u32, (Activity, u64)>,
+    /// By id, the threads that have it as their activity. There is seldom more than one.
+    holders: FxHashMap<u64, (u32, Vec<u32>)>,
+    /// Records were dropped up to this time, so a begin and an end might not be of the same request.
+    doubtful_until: u64,
+    has_journal: bool,
+    /// It has a journal that is not open yet, or that another recorder reads.
+    is_unread: bool,
+    /// Probes give its threads activities, which no variable of its own has.
+    pub is_probed: bool,
+    transactions: Transactions,
+    reads: Reads,
+    program: Program,
+}
+
+impl Open {
+    fn add_stint(&mut self, tid: u32, since: u64, until: u64, held: &mut Capacity) {
+        let request = &mut self.request;
+        if request.stints.len() == MAX_STINTS_OF_ONE {
+            held.stints -= keep_longest_stints(request, MAX_STINTS_OF_ONE / 2);
+        }
+        if !held.has_room_for_stint() {
+            request.is_partial = true;
+            return;
+        }
+        held.stints += 1;
+        request.stints.push(Stint { tid, from_ns: since.max(self.begun), to_ns: until });
+    }
+}
+
+impl ProcessRequests {
+    /// What a forked child starts with.
+    pub fn for_child(&self) -> ProcessRequests {
+        ProcessRequests { program: self.program.clone(), ..ProcessRequests::default() }
+    }
+
+    pub fn needs_finishing(&self) -> bool {
+        !self.open.is_empty() || self.is_unread || !self.transactions.is_empty()
+    }
+
+    pub fn expect_journal(&mut self) {
+        self.is_unread |= !self.has_journal;
+    }
+
+    /// By the journal.
+    pub fn activity_of(&self, tid: u32) -> Activity {
+        self.threads
+            .get(&tid)
+            .map_or(if self.is_unread { Activity::Unknown } else { Activity::None }, |thread| thread.0)
+    }
+
+    /// An event has this activity, so its request is worth keeping.
+    pub fn mention(&mut self, activity: Activity) {
+        if let Activity::Id(id) = activity
+            && let Some(open) = self.open.get_mut(&id)
+        {
+            open.is_named = true;
+        }
+    }
+
+    pub fn apply(&mut self, event: RequestEvent, log: &mut RequestLog, writer: &mut Writer) {
+        let RequestEvent { time, pid, tid, source, change } = event;
+        self.is_probed |= source == RequestSource::Probe;
+        match change {
+            RequestChange::Begin { .. } | RequestChange::End(_) if time < self.doubtful_until => {
+                log.count(Fault::AcrossGap);
+            }
+            RequestChange::Begin { activity, name, is_counted } => {
+                self.close(activity, time, Outcome::Abandoned, log, writer);
+                let (name, weight) = (log.name(&name, &self.program, writer), is_counted.into());
+                self.begin(
+                    Request { source, pid, activity, name, start_ns: time, weight, ..Request::default() },
+                    tid,
+                    log,
+                );
+            }
+            RequestChange::End(id) => match self.open.get_mut(&id) {
+                Some(open) => {
+                    open.request.transaction_ns = self.transactions.age(tid, time);
+                    let unwritten = self.close(id, time, Outcome::Done, log, writer);
+                    self.transactions.add(tid, time, unwritten, writer);
+                }
+                None => log.count(Fault::LoneEnd),
+            },
+            RequestChange::Abandoned(id) => _ = self.close(id, time, Outcome::Abandoned, log, writer),
+            RequestChange::Lost(id) => _ = self.close(id, time, Outcome::Lost, log, writer),
+            RequestChange::Partial(id) => _ = self.open.entry(id).and_modify(|open| open.request.is_partial = true),
+            RequestChange::Activity(id) => self.switch(tid, Activity::from_id(id), time, &mut log.held),
+            RequestChange::Wake(id) => {
+                let activity = self.activity_of(tid);
+                let has_room = |open: &&mut Open| open.request.wakes.len() < MAX_STINTS_OF_ONE;
+                if let Some(open) = self.open.get_mut(&id).filter(has_room).filter(|_| log.held.has_room_for_stint()) {
+                    log.held.stints += 1;
+                    open.request.wakes.push(Wake { tid, time_ns: time, activity });
+                }
+            }
+            RequestChange::Transaction(is_open) => self.transactions.set(tid, is_open, time, writer),
+            // What a thread reads while it works for a request is a reply, or more of that request.
+            RequestChange::SocketRead { arrived } => {
+                let arrived = arrived.filter(|&arrived| arrived < time && self.activity_of(tid) == Activity::None);
+                self.reads.note(tid, arrived.map(|arrived| Read { arrived, time }));
+            }
+            RequestChange::JournalOpened { is_read, .. } => (self.has_journal, self.is_unread) = (true, !is_read),
+            // Any open request may have ended in the gap, and its id have been used again.
+            RequestChange::Gap { until } => {
+                self.doubtful_until = self.doubtful_until.max(until);
+                if until == u64::MAX {
+                    (self.is_unread, self.threads, self.holders) = (true, FxHashMap::default(), FxHashMap::default());
+                }
+                self.switch(tid, Activity::Unknown, time, &mut log.held);
+                self.close_all(time, Outcome::Lost, log, writer);
+            }
+            RequestChange::ProbesDetached(_) => {}
+        }
+    }
+
+    fn begin(&mut self, mut request: Request, tid: u32, log: &mut RequestLog) {
+        if log.held.requests >= MAX_OPEN >> log.held.shrink && self.open.len() >= SHARE_OF_OPEN {
+            let ids = self.oldest_first();
+            for open in ids[..ids.len() / 2].iter().filter_map(|id| self.open.remove(id)) {
+                log.held.release(&open.request);
+                log.count(Fault::TooManyOpen);
+            }
+        }
+        let begun = request.start_ns;
+        (request.id, request.is_partial) = (log.next_id(), self.activity_of(tid) == Activity::Unknown);
+        if let Some(read) = self.reads.take(tid, begun) {
+            (request.start_ns, request.socket) = (read.arrived, Some(Socket { tid, ns: read.time - read.arrived }));
+            request.stints.push(Stint { tid, from_ns: read.time, to_ns: begun });
+        }
+        log.held.requests += 1;
+        log.held.stints += request.stints.len();
+        self.open.insert(request.activity, Open { request, begun, is_named: false });
+    }
+
+    pub fn sweep(&mut self, time: u64) {
+        self.reads.sweep(time);
+    }
+
+    /// The process or the recording is over.
+    pub fn finish(&mut self, pid: u32, time: u64, log: &mut RequestLog, writer: &mut Writer) {
+        if self.is_unread && !self.has_journal {
+            log.count(Fault::JournalMissed);
+        }
+        for (activity, tid, time) in self.held_from_before(log.start_ns) {
+            let change = RequestChange::Begin { activity, name: HELD_FROM_BEFORE.into(), is_counted: true };
+            self.apply(RequestEvent { time, pid, tid, source: RequestSource::Library, change }, log, writer);
+        }
+        self.close_all(time, Outcome::Open, log, writer);
+        self.transactions.finish(time, writer);
+    }
+
+    /// The starts and ids of the open ones that began in `starts`.
+    pub fn begun_in(&self, starts: &Range<u64>) -> impl Iterator<Item = (u64, u64)> {
+        self.open.iter().map(|(&id, open)| (open.request.start_ns, id)).filter(|(start, _)| starts.contains(start))
+    }
+
+    /// What an open request would be if the recording ended at `time`.
+    pub fn so_far(&self, id: u64, time: u64) -> Option<Request> {
+        let mut open = self.open.get(&id).map(|open| Open { request: open.request.clone(), ..*open })?;
+        self.end_stints(&mut open, time, &mut Capacity { stints: MAX_STINTS_OF_ONE, ..Capacity::default() });
+        Some(Request { latency_ns: time.saturating_sub(open.request.start_ns), weight: 0, ..open.request })
+    }
+
+    /// What [`ProcessRequests::finish`] would make at `time` of the activities that are older than the recording.
+    pub fn held_so_far(&self, pid: u32, time: u64, log: &mut RequestLog, writer: &mut Writer) -> Vec<Request> {
+        let held = self.held_from_before(log.start_ns);
+        let request = |(activity, tid, start_ns): (u64, u32, u64)| Request {
+            id: log.next_id(),
+            source: RequestSource::Library,
+            pid,
+            activity,
+            name: writer.string(HELD_FROM_BEFORE),
+            start_ns,
+            latency_ns: time.saturating_sub(start_ns),
+            stints: vec![Stint { tid, from_ns: start_ns, to_ns: time }],
+            ..Request::default()
+        };
+        held.into_iter().map(request).collect()
+    }
+
+    /// A thread that has had one activity since before the recording may well be the stuck one. Gives each such id once,
+    /// with a thread and since when.
+    fn held_from_before(&self, start_ns: u64) -> Vec<(u64, u32, u64)> {
+        let mut held = Vec::from_iter(self.threads.iter().filter_map(|(&tid, &(activity, since))| match activity {
+            Activity::Id(id) if since <= start_ns && !self.open.contains_key(&id) => Some((id, tid, since)),
+            _ => None,
+        }));
+        held.sort_unstable();
+        held.dedup_by_key(|&mut (id, ..)| id);
+        held
+    }
+
+    /// Of every request that is not written yet.
+    pub fn strings_mut(&mut self) -> impl Iterator<Item = &mut StringId> {
+        let open = self.open.values_mut().map(|open| &mut open.request);
+        open.chain(self.transactions.unwritten()).flat_map(Request::strings_mut)
+    }
+
+    fn end_stints(&self, open: &mut Open, time: u64, held: &mut Capacity) {
+        let holders = self.holders.get(&open.request.activity);
+        for &tid in holders.into_iter().flat_map(|(first, others)| others.iter().chain([first])) {
+            open.add_stint(tid, self.threads.get(&tid).map_or(time, |thread| thread.1), time, held);
+        }
+    }
+
+    fn oldest_first(&self) -> Vec<u64> {
+        let mut ids: Vec<(u64, u64)> = self.open.iter().map(|(&id, open)| (open.request.start_ns, id)).collect();
+        ids.sort_unstable();
+        ids.into_iter().map(|(_, id)| id).collect()
+    }
+
+    fn close_all(&mut self, time: u64, outcome: Outcome, log: &mut RequestLog, writer: &mut Writer) {
+        self.oldest_first().into_iter().for_each(|id| _ = self.close(id, time, outcome, log, writer));
+    }
+
+    /// Returns the request if it was not worth writing.
+    fn close(
+        &mut self,
+        id: u64,
+        time: u64,
+        outcome: Outcome,
+        log: &mut RequestLog,
+        writer: &mut Writer,
+    ) -> Option<Request> {
+        let mut open = self.open.remove(&id)?;
+        self.end_stints(&mut open, time, &mut log.held);
+        log.held.release(&open.request);
+        let request = Request { latency_ns: time.saturating_sub(open.request.start_ns), outcome, ..open.request };
+        log.add(request, open.is_named, writer)
+    }
+
+    fn switch(&mut self, tid: u32, activity: Activity, time: u64, held: &mut Capacity) {
+        let previous = if activity == Activity::None {
+            self.threads.remove(&tid)
+        } else {
+            self.threads.insert(tid, (activity, time))
+        };
+        if let Some((Activity::Id(id), since)) = previous {
+            if let Some(open) = self.open.get_mut(&id) {
+                open.add_stint(tid, since, time, held);
+            }
+            if let Entry::Occupied(mut holders) = self.holders.entry(id) {
+                let (first, others) = holders.get_mut();
+                others.retain(|&other| other != tid);
+                match others.pop_if(|_| *first == tid) {
+                    Some(other) => *first = other,
+                    None if *first == tid => _ = holders.remove(),
+                    None => {}
+                }
+            }
+        }
+        if let Activity::Id(id) = activity {
+            self.holders.entry(id).and_modify(|(_, others)| others.push(tid)).or_insert((tid, Vec::new()));
+        }
+    }
+}
