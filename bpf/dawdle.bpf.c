@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The programs of the bpf engine. After a change here or in a header, run `cargo xtask bpf`.
+#include "programs/plaintext.h"
 #include "programs/probes.h"
 #include "programs/sockets.h"
 #include "programs/tasks.h"

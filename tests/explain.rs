@@ -143,7 +143,7 @@ fn without_requests_the_commands_say_how_to_get_them() {
     let Some(lab) = Lab::new(&[]) else { return };
     lab.run("dawdle record -- true");
     assert!(
-        ["requests", "explain"]
+        ["requests", "explain --slowest 1"]
             .iter()
             .all(|command| lab.attempt(&format!("dawdle {command}")).stderr.contains("dawdle_begin"))
     );

@@ -181,7 +181,8 @@ impl Lab {
     /// Starts `dawdle record`, and waits until it is live.
     pub fn attach(&self, arguments: &str) -> Running {
         let mut recorder = self.spawn(&format!("dawdle record {arguments}"));
-        let first = BufReader::new(recorder.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let mut lines = BufReader::new(recorder.0.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
+        let first = lines.find(|line| !line.contains("no sleepable tracepoints")).unwrap();
         assert!(first.contains("recording"), "{first}");
         recorder
     }

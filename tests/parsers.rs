@@ -57,6 +57,11 @@ fn any_journal_makes_a_sound_profile() {
 }
 
 #[test]
+fn any_bytes_on_a_socket_make_a_sound_profile() {
+    check(&targets::SOCKETS, 3000);
+}
+
+#[test]
 fn probes_are_refused_or_planned() {
     check(&targets::PROBES, 400);
 }

@@ -79,7 +79,8 @@ fn postgres_under_pgbench() {
         )
     });
     assert!(weight(by_commit) > weight(on_locks.iter().copied()) / 10);
-    assert!(lab.run("dawdle report").contains("ended by postgres in"));
+    let report = lab.run("dawdle report");
+    assert!(report.contains("waiting for a row lock") && report.contains("behind postgres"), "{report}");
 
     server.signal(rustix::process::Signal::QUIT);
     server.finish();

@@ -31,7 +31,7 @@ fn a_request_starts_when_its_bytes_arrive_and_no_other_does() {
         let (part, cause) = (&parts[0], &parts[0]["cause"]);
         assert!(part["kind"] == "socket" && part["exact"] == true && cause["name"] == "heavy", "{light}");
         assert!(cause["stack"].to_string().contains("scan_everything"), "{cause}");
-        assert!(lab.run("dawdle explain --activity 2").contains("not yet read"));
+        assert!(lab.run("dawdle explain --activity 2").contains("in its socket to be read"));
         for id in 3..=7 {
             let request = lab.explained(&format!("--activity {id}")).remove(0);
             assert!(latency(&request) < 90 * MS, "{family}: {request}");
@@ -80,7 +80,7 @@ fn reads_cost_no_records_in_a_process_that_has_no_requests() {
     let Some(lab) = lab(&["gcc"]) else { return };
     lab.build_with_library("served.c", "");
     lab.build("backlog.c", "");
-    let recording = lab.record("-F 99 -- sh -c './served unix && ./backlog'");
+    let recording = lab.record("-F 99 --no-payloads -- sh -c './served unix && ./backlog'");
     // A record for each would come to 19 MB.
     let bytes = recording.stats["overhead"]["record_bytes"].as_u64().unwrap();
     assert!(bytes < 5_000_000, "{bytes}");

@@ -5,6 +5,8 @@
 
 // DWARF's numbers.
 enum { FP = 6, SP = 7, GO_G = 14, REGISTER_COUNT = 16 };
+// Those of a function's result and arguments, in C and in Go.
+enum { RESULT = 0, C_ARGUMENT_0 = 5, C_ARGUMENT_1 = 4, C_ARGUMENT_3 = 2, GO_ARGUMENT_0 = 0, GO_ARGUMENT_1 = 3 };
 enum { SAVED_COUNT = 6, RED_ZONE = 128, PAGE_BYTES = 4096, ADDRESS_BITS = 56 };
 // What a call pushes, and the alignment of the stack pointer before it does.
 enum { RETURN_ADDRESS_BYTES = 8, STACK_ALIGNMENT = 16 };
@@ -38,6 +40,89 @@ INLINE int will_reach_exit_hook(const struct entry_registers *registers) {
     u64 call = registers->orig_ax;
     return (s32)call >= 0 && registers->ax == (u64)NO_SUCH_CALL && call != SYS_SIGRETURN && call != SYS_EXECVE &&
            call != SYS_EXIT && call != SYS_EXIT_GROUP && call != SYS_EXECVEAT;
+}
+
+// By where a system call has its bytes, or what it waits for. All up to ON_DESCRIPTOR begin with a descriptor.
+enum call_kind {
+    READS,
+    WRITES,
+    READS_VECTOR,
+    WRITES_VECTOR,
+    READS_MESSAGE,
+    WRITES_MESSAGE,
+    SENDS_FILE,
+    ON_DESCRIPTOR,
+    FUTEX,
+    POLL,
+    SELECT,
+    EPOLL,
+    ANOTHER_CALL
+};
+
+INLINE enum call_kind call_of(u64 number) {
+    switch (number) {
+    case 0:
+    case 45:
+        return READS;
+    case 1:
+    case 44:
+        return WRITES;
+    case 19:
+        return READS_VECTOR;
+    case 20:
+        return WRITES_VECTOR;
+    case 47:
+        return READS_MESSAGE;
+    case 46:
+        return WRITES_MESSAGE;
+    case 40:
+        return SENDS_FILE;
+    // pread, pwrite, connect, accept, fcntl, flock, fsync, fdatasync, ftruncate, getdents
+    case 17:
+    case 18:
+    case 42:
+    case 43:
+    case 72:
+    case 73:
+    case 74:
+    case 75:
+    case 77:
+    case 217:
+    // sync_file_range, fallocate, accept4, and preadv and pwritev in both forms
+    case 277:
+    case 285:
+    case 288:
+    case 295:
+    case 296:
+    case 327:
+    case 328:
+        return ON_DESCRIPTOR;
+    case 202:
+        return FUTEX;
+    case 7:
+    case 271:
+        return POLL;
+    case 23:
+    case 270:
+        return SELECT;
+    // io_uring_enter waits for many things too.
+    case 232:
+    case 281:
+    case 441:
+    case 426:
+        return EPOLL;
+    default:
+        return ANOTHER_CALL;
+    }
+}
+
+#define ARGUMENT_0(registers) ((registers)->di)
+#define ARGUMENT_1(registers) ((registers)->si)
+
+// Those of `recvfrom` and `recvmsg`.
+INLINE u64 receive_flags(const struct entry_registers *registers) {
+    u64 number = READ(registers->orig_ax);
+    return number == 45 ? READ(registers->r10) : number == 47 ? READ(registers->dx) : 0;
 }
 
 // Negative after a page fault or an interrupt.

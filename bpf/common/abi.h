@@ -16,6 +16,7 @@ struct settings {
     u64 checks_walker; // each walk is preceded by a WALK_START: its start, for the recorder to walk too
     u32 records_waits;
     u32 defers; // walks in a system call are made when it returns
+    u32 times_sockets, reads_payloads;
 };
 
 // After a time without the hooks, PASS_RESTART has the waits that they have not seen begin at `after`.
@@ -109,7 +110,8 @@ enum kind {
     WALK_START,
     USER_STACK,
     SOCKET_READ,
-    EARLY_SAMPLE
+    EARLY_SAMPLE,
+    TRANSFER
 };
 enum level { LEVEL_KERNEL = 1, LEVEL_USER };
 enum state { SLEEP = 1, IO, UNINTERRUPTIBLE, PREEMPTED, STOPPED };
@@ -146,7 +148,7 @@ struct names {
 };
 
 // Then the kernel's frames and the user's, innermost first. A user frame has its source in the top byte. Then the
-// cursor of an unfinished walk, and then the labels.
+// cursor of an unfinished walk, the labels, and a wait's details.
 struct event {
     u8 kind, level_or_state, stop, is_exiting;
     u16 kernel_depth, user_depth;
@@ -160,11 +162,55 @@ struct event {
     u64 activity[2];
     u8 activity_kind, label_kind;
     u16 label_bytes;
-    u32 cpu;
+    u16 cpu, detail_bytes;
     u64 cookie;       // ties the events of one system call to its USER_STACK
     u32 period;       // from which a wait's threshold was drawn
     u32 rested_ticks; // that a sample stands for too
     u64 cpu_time;     // of the thread while it has been recorded, when the scheduler last brought that up to date
+};
+
+enum subject { NO_SUBJECT, ON_FUTEX, ON_SERVER, ON_CLIENT, ON_LISTENER, ON_PAIR, ON_PIPE, ON_FILE, ON_EVENTS };
+enum { NAME_BYTES = 96, FILE_NAMES = 3, CGROUP_NAMES = 7 };
+
+enum { AF_INET = 2, AF_INET6 = 10 };
+
+// A socket's peer, or the port or path at which it was accepted. It has the size of a name.
+struct address {
+    u16 family, port;
+    u8 bytes[NAME_BYTES - 4];
+};
+
+// Then names of NAME_BYTES each: an address or a file's path, and a cgroup's path. Paths come innermost first.
+struct details {
+    u64 futex;
+    u64 held_ns; // for which `other` had had the CPU
+    u64 throttled_ns;
+    u32 quota_us, period_us;
+    u8 subject, subject_names, cgroup_names, unused[5];
+};
+
+enum { HEAD_BYTES = 17408, TAIL_BYTES = 32 };
+enum {
+    IS_WRITE = 1,
+    IS_UNIX = 2,
+    IS_POLLED = 4,
+    IS_AFTER_LOSS = 8,
+    HAS_ADDRESS = 16,
+    IS_HIDDEN = 32,
+    IS_PLAINTEXT = 64
+};
+
+// A read or a write on a stream socket; with no length, the news that it is closed. Then its address if the process
+// has not been told that, its first bytes, and its last if those are not all. For plaintext, `arrived` has the address
+// of the library's own object for the connection, or 0 if that is not known.
+struct transfer {
+    u8 kind, flags, subject, tail_bytes;
+    u32 pid, tid, descriptor;
+    u64 time;
+    u64 arrived; // of what was read, or 0
+    u32 inode, length;
+    u32 sequence; // TCP's, of the first byte; for a Unix socket, a number that both ends have
+    u32 head_bytes;
 };
 
 // It goes where events go, and is told from one by its first byte. `arrived` is 0 if the bytes did not lie for long.
@@ -192,5 +238,6 @@ struct page {
 };
 
 struct totals {
-    u64 kernel_ns, tick_ns, switch_ns, ticks, lost_events, lost_threads, lost_waits, lost_copies, adopted;
+    u64 kernel_ns, tick_ns, switch_ns, ticks, lost_events, lost_threads, lost_waits, lost_copies, adopted,
+        lost_transfers, socket_ns, plaintext_hits;
 };

@@ -63,6 +63,7 @@ INLINE int begin_walk(struct scratch *s, struct task_struct *task, struct thread
 
 INLINE u64 event_bytes(struct scratch *s) {
     u64 bytes = sizeof(struct event) + 8 * (s->event.kernel_depth + s->event.user_depth) + s->event.label_bytes;
+    bytes += s->event.detail_bytes;
     bytes += s->event.stop == UNFINISHED ? sizeof(struct cursor) : 0;
     PIN(bytes);
     return bytes <= sizeof s->event + sizeof s->words ? bytes : sizeof s->event;

@@ -65,6 +65,7 @@ struct mm_struct {
 } RELOCATED;
 
 struct kernfs_node {
+    const char *name;
     u64 id;
 } RELOCATED;
 
@@ -90,8 +91,22 @@ struct cpumask {
     unsigned long bits[1];
 } RELOCATED;
 
+struct rq {
+    u64 clock;
+} RELOCATED;
+
+struct cfs_rq {
+    struct rq *rq;
+    int throttle_count;
+} RELOCATED;
+
 struct sched_entity {
     u64 sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
+} RELOCATED;
+
+struct sched_info {
+    u64 last_arrival;
 } RELOCATED;
 
 struct task_struct {
@@ -109,6 +124,9 @@ struct task_struct {
     struct bpf_local_storage *bpf_storage;
     struct thread_struct thread;
     struct sched_entity se;
+    struct sched_info sched_info;
+    struct task_group *sched_task_group;
+    struct files_struct *files;
 } RELOCATED;
 
 struct timerqueue_node {
@@ -142,6 +160,7 @@ static long (*const perf_output)(void *context, void *map, u64 cpu, const void *
 static long (*const current_kernel_stack)(void *context, void *into, u32 size, u64 flags) = (void *)67;
 static long (*const read_user)(void *into, u32 size, u64 address) = (void *)112;
 static long (*const read_kernel)(void *into, u32 size, const void *address) = (void *)113;
+static long (*const read_kernel_text)(void *into, u32 size, const void *address) = (void *)115;
 static long (*const seq_write)(void *seq, const void *data, u32 size) = (void *)127;
 static long (*const ring_output)(void *map, const void *data, u64 size, u64 flags) = (void *)130;
 static u64 (*const ring_query)(void *map, u64 what) = (void *)134;
@@ -170,3 +189,10 @@ static long (*const loop)(u32 times, void *body, void *state, u64 flags) = (void
                     (char *)(object) + FIELD((object)->field, FIELD_OFFSET)); \
         bits_ << FIELD((object)->field, FIELD_LEFT_SHIFT) >> FIELD((object)->field, FIELD_RIGHT_SHIFT); \
     })
+
+// The verifier lets no pointer that it knows be passed to a global function, or be computed with.
+INLINE u64 as_number(const void *pointer) {
+    u64 number;
+    read_kernel(&number, sizeof number, &pointer);
+    return number;
+}

@@ -32,6 +32,8 @@ const volatile struct settings settings = {};
 RING(events);
 // Stack copies have rings of their own, so that they never crowd out an event.
 RING(copies);
+// So have the bytes of sockets.
+RING(transfers);
 // A program that may sleep cannot write to those. The hook on `sys_exit` has one ring for all that it sends.
 struct {
     MAP_NUMBER(type, MAP_RING);

@@ -12,6 +12,9 @@ enum { MAX_OFFSET = 2048 };
 enum { REWIND_NEVER, REWIND_ALWAYS, REWIND_UNLESS_PUSHED };
 enum { HAS_TEXT = 1, IS_CUT = 2, IS_GUESS = 4 };
 
+// At a return of a TLS library's function, these are in a site's `guess`.
+enum { HAS_PLAINTEXT = 1, WRITES_PLAINTEXT = 2, COUNTS_APART = 4 };
+
 struct step {
     s32 add;
     u8 adds_guess, loads, bytes, is_signed;

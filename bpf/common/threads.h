@@ -26,6 +26,13 @@ struct thread {
     struct css_set *cgroups; // those that is_in_cgroup was worked out for
     u64 first_pc, first_sp;  // of a thread that began on a stack of its own
     struct names cpu_holder;
+    u64 held_ns;         // for which that had had the CPU when this thread got it
+    u64 throttled_ns[2]; // see `struct quotas`; as they were when it became runnable
+    u64 delivered;       // when bytes last reached a socket while it was the current task
+    u32 delivered_to;    // see `mark_of`
+    u32 tls_record_bytes;
+    u64 tls_record; // where its last read of ciphertext went
+    u8 has_quota;
 };
 
 struct {

@@ -168,12 +168,21 @@ GLOBAL int follow_call(struct probing *p, struct site *site) {
     return 1;
 }
 
+// So that a walk can tell where a thread in this trap is.
+INLINE void note_trap(struct entry_registers *context, struct site *site) {
+    u64 after = context->ip + 1;
+    if (site->rewind && !map_lookup(&rewinds, &after))
+        map_update(&rewinds, &after, &site->rewind, 0);
+    if (!has_probes)
+        has_probes = 1;
+}
+
 SECTION("uprobe.s")
 int probed(struct entry_registers *context) {
     struct task_struct *task = current_task();
     if (!recorded(task))
         return 0;
-    u64 time = now(), after = context->ip + 1;
+    u64 time = now();
     u32 *number = entry(&site_numbers, attach_cookie(context) + context->ip % PAGE_BYTES);
     if (!number)
         return 0;
@@ -187,10 +196,7 @@ int probed(struct entry_registers *context) {
             __sync_fetch_and_add(lost, 1);
         return 0;
     }
-    if (site->rewind && !map_lookup(&rewinds, &after))
-        map_update(&rewinds, &after, &site->rewind, 0);
-    if (!has_probes)
-        has_probes = 1;
+    note_trap(context, site);
     by_dwarf_number(p->bases, context);
     p->bases[BASE_PC] = context->ip, p->bases[BASE_THREAD_POINTER] = thread_pointer(task);
     p->hit.time = time, p->hit.pc = context->ip, p->hit.site = *number;

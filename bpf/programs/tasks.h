@@ -46,7 +46,7 @@ int forked(u64 *arguments) {
     if (READ(own->sp) != READ(creators->sp))
         thread->first_pc = READ(own->ip), thread->first_sp = READ(own->sp);
     if (is_recorded(thread, child))
-        begin_wait(thread, now(), PREEMPTED);
+        begin_wait(thread, now(), PREEMPTED), note_quotas(thread, child);
     return 0;
 }
 
@@ -102,6 +102,7 @@ int each_task(struct task_iterator *iterator) {
         note_kernel_depth(s, task_kernel_stack(task, s->words, MAX_KERNEL_FRAMES * 8, 0));
         if (begin_walk(s, task, thread))
             append_cursor(s);
+        add_details(s, task, thread);
     }
     seq_write(iterator->meta->seq, &s->event, event_bytes(s));
     return 0;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The hooks on the scheduler, which time waits and note who ends them.
 #pragma once
-#include "common/events.h"
+#include "programs/sockets.h"
+#include "waits/details.h"
 
 // The scheduler hooks are too short to time every run, so one in this many stands for the rest. All three, with the
 // kernel's calls to them, take about so many times the part that is timed. A longer timing was the hypervisor's doing.
@@ -35,6 +36,7 @@ INLINE void begin_wait(struct thread *thread, u64 time, enum state state) {
     thread->random = thread->random * 1664525 + 1013904223;
     thread->threshold = 1 + ((u64)thread->random * thread->period >> 32);
     thread->state = state, thread->wake_time = 0, thread->cpu_holder.tid = 0, thread->was_seen_leaving = 0;
+    thread->held_ns = 0, thread->has_quota = 0;
     thread->out_time = time;
 }
 
@@ -64,7 +66,7 @@ int switched(u64 *arguments) {
         begin_wait(leaving, time, state_of(previous, state));
         leaving->was_seen_leaving = 1;
         if (!state)
-            name(&leaving->cpu_holder, next);
+            name(&leaving->cpu_holder, next), note_quotas(leaving, previous);
         // A thread that blocks is done with what it has read.
         else if (leaving->has_told_of_read)
             tell_of_read(arguments, previous, leaving, time, 0);
@@ -72,8 +74,9 @@ int switched(u64 *arguments) {
     if (arriving && arriving->out_time) {
         if (time - arriving->out_time >= arriving->threshold) {
             resuming->in_time = time, resuming->out_time = arriving->out_time;
-            if (arriving->state != PREEMPTED)
-                name(&arriving->cpu_holder, previous);
+            u64 held_ns = time_on_cpu(previous);
+            if (arriving->state != PREEMPTED || 4 * held_ns >= time - arriving->out_time)
+                name(&arriving->cpu_holder, previous), arriving->held_ns = held_ns;
         }
         arriving->out_time = 0;
     }
@@ -123,6 +126,7 @@ INLINE int send_kept_wait(void *context, int has_switched) {
     describe_wait(s, task, thread, resuming->out_time);
     add_kernel_stack(context, s);
     add_user_stack(context, s, WAIT_SLOT, task, thread);
+    add_details(s, task, thread);
     send(context, s, began);
     return 0;
 }
@@ -152,6 +156,7 @@ int waking(u64 *arguments) {
     if (!out_time || woken->state == PREEMPTED)
         return 0;
     u64 time = woken->wake_time = now();
+    note_quotas(woken, task);
     if (time - out_time < woken->threshold)
         return 0;
 

@@ -4,6 +4,7 @@
 #include "common/maps.h"
 
 enum { WINDOW_BYTES = 2048, CACHE_BITS = 10 };
+enum { DETAIL_BYTES = sizeof(struct details) + (FILE_NAMES + CGROUP_NAMES) * NAME_BYTES };
 enum { MAX_WORDS = MAX_KERNEL_FRAMES + MAX_FRAMES };
 
 // One program may interrupt another in the middle of a walk, so each has its own on every CPU.
@@ -30,8 +31,10 @@ struct cached_rule {
 
 struct scratch {
     struct event event;
-    u64 words[MAX_WORDS + (sizeof(struct cursor) + LABEL_BYTES) / 8];
+    u64 words[MAX_WORDS + (sizeof(struct cursor) + LABEL_BYTES + DETAIL_BYTES) / 8];
     u64 labels[LABEL_BYTES / 8];
+    struct details details;
+    char names[FILE_NAMES + CGROUP_NAMES][NAME_BYTES];
 
     u64 pc, sp, cfa;
     u64 given_top; // of the stack that a process was lent, as by `posix_spawn`; else 0

@@ -5,6 +5,7 @@ mod perf_data;
 mod probes;
 pub mod profile;
 mod sframe;
+mod sockets;
 
 use std::{
     fs,
@@ -16,6 +17,7 @@ pub const PERF_DATA: Target = Target { name: "perf_data", run: perf_data::run, s
 pub const PROBES: Target = Target { name: "probes", run: probes::run, samples: probes::samples };
 pub const PROFILE: Target = Target { name: "profile", run: profile::run, samples: profile::samples };
 pub const SFRAME: Target = Target { name: "sframe", run: sframe::run, samples: sframe::samples };
+pub const SOCKETS: Target = Target { name: "sockets", run: sockets::run, samples: sockets::samples };
 
 /// Between the parts of an input. Unlike a length, it survives insertions.
 const SEPARATOR: &[u8] = b"\xfe|\xfe|";

@@ -36,7 +36,6 @@ pub fn run(input: &[u8]) -> bool {
     let file = file(input);
     let Ok(profile) = Profile::parse(&file) else { return false };
     analysis::stats(&profile);
-    analysis::requests(&profile, 5);
     // An input gets one filter and one export, since all of them would take twenty times as long.
     let choice = input.iter().fold(0, |sum, &byte| sum + usize::from(byte));
     let filter = match choice % 5 {
@@ -70,7 +69,9 @@ pub fn run(input: &[u8]) -> bool {
 
 fn analyse(view: &View) {
     use By::*;
-    analysis::overview(view, 5);
+    analysis::overview(view, &analysis::diagnose(view, &Filter::default()), 5);
+    analysis::requests(view, 5);
+    analysis::explain_command(view).inspect(|command| drop(analysis::roll_up(&command.parts)));
     for by in [Function, Line, Thread, Process, Level, State, Waker, Activity, Request, Label] {
         analysis::group(view, by);
     }
@@ -88,7 +89,7 @@ pub(super) fn assert_sound(file: &[u8]) {
     let profile = Profile::parse(file).unwrap();
     assert!(profile.damage.iter().all(|damage| matches!(damage, Damage::Imported(_))), "{:?}", profile.damage);
     analysis::stats(&profile);
-    analysis::requests(&profile, 5);
+    analysis::requests(&View::new(profile, &Filter::default()), 5);
 }
 
 pub(super) fn samples() -> Vec<Vec<u8>> {

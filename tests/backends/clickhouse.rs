@@ -60,7 +60,13 @@ fn one_of_everything_comes_back(lab: &Lab, cluster: &Cluster<'_>, sender: &Sende
     for filter in ["--request cart", "--label tenant=acme", "--idle only"] {
         let [fetched, local] =
             ["profile", "old"].map(|file| lab.json(&format!("dawdle report {file}.dawdle --json {filter}")));
-        assert_eq!([&fetched["times"], &fetched["blocked"]], [&local["times"], &local["blocked"]], "{filter}");
+        // A sum has no timeline on which to find a lock's holder.
+        let rows = |report: &Value| {
+            let row =
+                |row: &Value| [&row["ns"], &row["stack"], &row["waited_on"], &row["cause"]["thread"]].map(Value::clone);
+            Vec::from_iter(report["blocked"].as_array().unwrap().iter().map(row))
+        };
+        assert_eq!((&fetched["times"], rows(&fetched)), (&local["times"], rows(&local)), "{filter}");
         assert_eq!(
             [&fetched["stats"]["lost"], &fetched["stats"]["unnamed"]],
             [&local["stats"]["lost"], &local["stats"]["unnamed"]]
@@ -161,6 +167,29 @@ fn two_shards_give_back_what_was_sent() {
     assert_ne!(
         cluster.ask("SELECT uniqExact(id) FROM dawdle.frames_local"),
         cluster.ask("SELECT uniqExact(id) FROM dawdle.frames")
+    );
+}
+
+#[test]
+fn the_tables_of_the_first_release_are_migrated_with_their_rows() {
+    let Some(lab) = lab() else { return };
+    let cluster = Cluster::start(&lab, 1).with_tables();
+    let sender = Sender::start(&lab, vec![destination(&lab, cluster.address(0))], u64::MAX);
+    sender.send(&[shop(&lab, "a", 5, "1", 1000)]);
+    for (table, columns) in [("requests", "id parent status trace_id"), ("frames", "language")] {
+        for (suffix, column) in ["", "_local"].iter().flat_map(|suffix| columns.split(' ').map(move |it| (suffix, it)))
+        {
+            cluster.ask(&format!("ALTER TABLE dawdle.{table}{suffix} DROP COLUMN {column}"));
+        }
+    }
+    assert!(lab.attempt(&format!("dawdle fetch {}", cluster.flags(0))).stderr.contains("dawdle schema --apply"));
+    let cluster = cluster.with_tables().with_tables();
+    sender.send(&[shop(&lab, "b", 5, "1", 1000)]);
+    cluster.fetch("");
+    assert_eq!(totals(&lab, &["profile.dawdle"], ""), totals(&lab, &["a-5.dawdle", "b-5.dawdle"], ""));
+    assert_eq!(
+        cluster.ask("SELECT host, max(id) > 0 FROM dawdle.requests GROUP BY host ORDER BY host"),
+        "a\t0\nb\t1\n"
     );
 }
 

@@ -65,6 +65,7 @@ fn write_profile(file: File, scale: u64) {
             open: false,
             waker: Some(waker),
             queued_behind: Some(other),
+            ..Wait::default()
         };
         writer.event(&sample);
         writer.counted_sample(&sample, counted);

@@ -68,7 +68,7 @@ fn the_bpf_engine_has_stacks_waits_wakers_and_causes() {
     let cause = &explained(&lab)["cause"];
     assert!(cause["name"] == "reindex" && calls(&names(cause), &["rebuild"]), "{cause}");
     let notes = recording.stats.to_string();
-    assert_eq!(notes.contains("lay in their sockets: that takes Linux 6.3"), !kernel_is_at_least(6, 3), "{notes}");
+    assert_eq!(notes.contains("lay in their sockets: that needs Linux 6.3"), !kernel_is_at_least(6, 3), "{notes}");
 }
 
 #[test]

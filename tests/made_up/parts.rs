@@ -27,7 +27,7 @@ pub fn sample(thread: ThreadId, time_ns: u64, stack: UserStack) -> Event {
 
 /// It has no waker, and the thread ran as soon as it could.
 pub fn wait(state: State, duration_ns: u64) -> Wait {
-    Wait { state, duration_ns, queued_ns: Some(0), open: false, waker: None, queued_behind: None }
+    Wait { state, duration_ns, queued_ns: Some(0), open: false, waker: None, queued_behind: None, ..Wait::default() }
 }
 
 /// It is done in this one stint.
@@ -48,7 +48,7 @@ pub fn request(pid: u32, activity: u64, name: StringId, stint: Stint) -> Request
         stints: vec![stint],
         wakes: Vec::new(),
         socket: None,
-        transaction_ns: None,
+        ..Request::default()
     }
 }
 

@@ -164,13 +164,13 @@ fn a_click_on_a_request_explains_it_and_losses_are_in_sight() {
     visit.browser.drag(&[dot]);
     visit.shows(
         ".waterfall",
-        "1.50 s 75% worker-1 (11) blocked in main › serve › lock behind POST /reindex #8 on worker-2",
+        "1.50 s 75% worker-1 (11) blocked in main › serve › lock, waiting for a lock behind POST /reindex #8 on worker-2",
     );
     let [track, wait, queued, arrow] = [".part .track", ".part .blocked", ".part .queued", ".arrow"]
         .map(|selector| visit.browser.bounds(selector, ""));
     let woken = track[0] + 0.75 * track[2];
     assert!([wait[0] + wait[2], queued[0], arrow[0]].iter().all(|x| (x - woken).abs() < 2.0), "{track:?} {arrow:?}");
-    visit.shows(".tail", "+1.50 s 77% blocked in main › serve › lock behind POST /reindex #8");
+    visit.shows(".tail", "+1.50 s 77% blocked in main › serve › lock, waiting for a lock behind POST /reindex #8");
     visit.shows(".tail", "They have 50.0 ms less");
     visit.shows(".names", "GET /cart 81 49.9 ms 2.00 s 2.00 s");
 
@@ -213,7 +213,7 @@ fn time_in_a_socket_and_an_idle_transaction_have_their_causes() {
     visit.browser.press("2");
     visit.shows(
         ".waterfall",
-        "300 ms 30% no thread in its socket: arrived, and not yet read read by one (11) running in main › sort",
+        "300 ms 30% no thread waiting in its socket to be read its thread was busy with one (11) running in main › sort",
     );
     visit.shows(".waterfall", "behind two (12) idle inside a transaction, after UPDATE stock");
 }

@@ -4,7 +4,8 @@
 void bare(long), interpreter(long);
 
 #define FUNCTION(name, code) \
-    __asm__(".text\n.p2align 4\n.type " #name ",@function\n" #name ": .cfi_startproc\n" code "\n.cfi_endproc\n.size " #name ",.-" #name)
+    __asm__(".text\n.p2align 4\n.type " #name ",@function\n" #name ": .cfi_startproc\n" code \
+            "\n.cfi_endproc\n.size " #name ",.-" #name)
 
 // By its CFI it returns to the start of a function, and then to the place that called `bare`. Both pass for callers.
 FUNCTION(bare_leaf, "push %rbx; push %rbp; lea bare(%rip),%rbx; mov %rax,%rbp; push %rbx\n"

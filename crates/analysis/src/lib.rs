@@ -11,6 +11,8 @@
 mod diff;
 mod explain;
 mod filter;
+#[cfg(test)]
+mod made_up;
 mod requests;
 mod stacks;
 mod stats;
@@ -25,8 +27,12 @@ pub use diff::{
     stack::DiffStack,
 };
 pub use explain::{
-    Choice, explain, explainer,
-    explanation::{Explanation, Part, PartKind, Reason, Site},
+    Choice,
+    command::explain_command,
+    explain, explainer,
+    explanation::{CallFacts, Explanation, Part, PartKind, Reason, Site},
+    roll_up::roll_up,
+    stalls::{Diagnosis, Stall, diagnose},
     tail::{Tail, tail, tail_in_brief},
 };
 pub use filter::{
@@ -34,11 +40,12 @@ pub use filter::{
     misses::Miss,
 };
 pub use requests::summary::{RequestFacts, RequestGroup, RequestSummary, requests};
+pub use stacks::subject::{Awaited, WaitedOn};
 pub use stats::{Probes, Stats, Unnamed, stats};
 pub use sums::{
     calls::{Call, Direction, Function, NoFunction},
     group::Group,
     grouping::{By, group},
-    overview::{Cause, Overview, Row, overview},
+    overview::{Cause, Overview, Row, Throttling, overview},
 };
 pub use view::{Doing, Times, View, thread_family};

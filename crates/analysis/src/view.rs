@@ -6,7 +6,7 @@ use std::{
     sync::OnceLock,
 };
 
-use dawdle_profile::{Activity, Event, Profile, Requests};
+use dawdle_profile::{Activity, Event, Profile, Quota, Request, Requests, StringId, Trace};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -26,6 +26,8 @@ pub struct View {
     lifetimes: OnceLock<Lifetimes>,
     /// From all events, so that a filter does not change which waits are idle.
     idle: OnceLock<Idle>,
+    /// By pid, the latest name.
+    processes: OnceLock<FxHashMap<u32, StringId>>,
 }
 
 /// What a thread was doing.
@@ -95,8 +97,8 @@ impl View {
     }
 
     pub(crate) fn unfiltered(profile: Profile) -> View {
-        let (filter, unfiltered_requests, lifetimes, idle) = Default::default();
-        View { named: NamedProfile::new(profile), filter, unfiltered_requests, lifetimes, idle }
+        let (filter, unfiltered_requests, lifetimes, idle, processes) = Default::default();
+        View { named: NamedProfile::new(profile), filter, unfiltered_requests, lifetimes, idle, processes }
     }
 
     /// Call it before leaving any out of the profile.
@@ -114,7 +116,14 @@ impl View {
 
     #[inline]
     pub(crate) fn idle(&self) -> &Idle {
-        self.idle.get_or_init(|| Idle::find(self))
+        self.idle.get_or_init(|| Idle::find(self, self.all_requests()))
+    }
+
+    /// The name of its process.
+    pub fn process_of(&self, request: &Request) -> Option<&str> {
+        let names = || self.profile.threads().map(|(_, thread)| (thread.pid, thread.process)).collect();
+        let by_pid = || self.processes.get_or_init(names).get(&request.pid).map(|&name| self.profile.string(name));
+        self.profile.program_of(request.name).or_else(by_pid)
     }
 
     /// The name of the request that the event's thread was working for.
@@ -154,6 +163,30 @@ impl View {
     #[inline(always)]
     pub fn is_idle(&self, event: &Event) -> bool {
         self.idle().contains(&self.profile, event)
+    }
+
+    /// The part of a wait's weight in which it was throttled.
+    #[inline(always)]
+    pub fn throttled(&self, event: &Event) -> Option<(Quota, u64)> {
+        let wait = event.wait()?;
+        Some((wait.throttled?.quota, scale(event.weight_ns, wait.throttled_ns(), wait.duration_ns)))
+            .filter(|&(_, ns)| ns > 0)
+    }
+
+    /// The quota that caused most of this [part](View::parts) of an event.
+    pub fn quota_behind(&self, event: &Event, doing: Doing) -> Option<Quota> {
+        let wait = event
+            .wait()
+            .filter(|wait| doing == Doing::Queued && wait.throttled_ns() > wait.queued_ns.unwrap_or(0) / 2)?;
+        wait.throttled.map(|throttled| throttled.quota)
+    }
+
+    /// The trace that the event's thread was working for, by its activity or by its request's `traceparent`.
+    pub fn trace_of(&self, event: &Event) -> Option<Trace> {
+        match event.activity {
+            Activity::Trace(id) => Some(Trace { id, span: [0; 8] }),
+            _ => self.lifetimes().trace(self.lifetime_of(event)?.id),
+        }
     }
 
     /// The event's weight by what the thread was doing: a wait ends with its time in the run queue.

@@ -1,5 +1,7 @@
 //! Routing an engine's input to the parts that make a profile of it.
 
+use crate::processes::milestones::Milestones;
+use dawdle_events::{SideBand, Transfer};
 use std::{io, ops::Range, time::Duration};
 
 use dawdle_events::{Input, RawEvent, RawKind, RequestChange, RequestEvent};
@@ -44,6 +46,9 @@ pub struct Assembler {
     wakers: Wakers,
     opened: Opened,
     has_listed_requests: bool,
+    /// For a launched command.
+    milestones: Option<Milestones>,
+    has_noted_io_uring: bool,
 }
 
 impl Assembler {
@@ -51,7 +56,16 @@ impl Assembler {
     pub fn new(sink: impl Sink + 'static, info: &Info, options: Options) -> io::Result<Assembler> {
         let store = Store::new(Box::new(Writer::with_sink(sink, info)?), info, options)?;
         let (output, wakers, opened) = Default::default();
-        Ok(Assembler { recording: info.start_ns..u64::MAX, store, output, wakers, opened, has_listed_requests: false })
+        Ok(Assembler {
+            recording: info.start_ns..u64::MAX,
+            store,
+            output,
+            wakers,
+            opened,
+            has_listed_requests: false,
+            milestones: info.is_launched.then(Milestones::default),
+            has_noted_io_uring: false,
+        })
     }
 
     /// It must come in time order.
@@ -60,12 +74,32 @@ impl Assembler {
         match input {
             Input::Event(event) => self.event(*event),
             Input::Request(event) => self.request_event(event),
+            Input::Transfer(transfer) => self.transfer(&transfer),
             Input::SideBand { time, pid, change } => {
+                let known = if let SideBand::ForkedFrom(parent) = change { parent } else { pid };
+                if let Some(milestones) = self.milestones.as_mut().filter(|_| processes.has(known)) {
+                    milestones.note(time, pid, &change, writer);
+                }
                 unwinder.demands.processes.extend(processes.apply(time, pid, change).then_some(pid));
             }
             Input::SideBandLost { .. } => processes.doubt_all(),
             Input::Exited { tid, .. } => self.output.end_thread(tid, writer),
         }
+    }
+
+    /// The processes that have been seen to serve or call over TLS that is not read, since the last call.
+    pub fn take_tls_speakers(&mut self) -> Vec<u32> {
+        self.store.requests.tls_speakers.drain().collect()
+    }
+
+    /// Whether the probes in TLS libraries are in place from now on.
+    pub fn set_reading_tls(&mut self, is_reading: bool) {
+        self.store.requests.tls_pauses += u32::from(!is_reading);
+        self.store.requests.is_tls_paused = !is_reading;
+    }
+
+    pub fn has_requests(&self) -> bool {
+        self.store.requests.done > 0
     }
 
     pub fn processes(&mut self) -> &mut Processes {
@@ -119,6 +153,7 @@ impl Assembler {
 
     /// Sends new frames for naming, and writes the names that come within `patience`. True if that was all.
     pub fn take_names(&mut self, patience: Duration) -> bool {
+        self.milestones.iter_mut().for_each(|milestones| milestones.write_execs(0, &mut self.store.writer));
         self.store.frames.naming.settle(&mut self.store.writer, patience)
     }
 
@@ -232,6 +267,21 @@ impl Assembler {
         }
     }
 
+    fn transfer(&mut self, transfer: &Transfer) {
+        let Store { processes, requests, writer, .. } = &mut self.store;
+        if transfer.time < self.recording.end {
+            let (sockets, mut teller) =
+                processes.of_transfer(transfer.pid, transfer.tid, transfer.time).sockets(requests, writer);
+            sockets.transfer(transfer, &mut teller);
+        }
+        if transfer.is_hidden && !std::mem::replace(&mut self.has_noted_io_uring, true) {
+            writer.note(
+                "io_uring hides the bytes of some sockets, so their requests are named by port, or are missing",
+                false,
+            );
+        }
+    }
+
     fn request_event(&mut self, event: RequestEvent) {
         let Store { processes, requests, unwinder, writer, .. } = &mut self.store;
         if let RequestChange::ProbesDetached(are_detached) = event.change {
@@ -253,6 +303,8 @@ impl Assembler {
         self.output.sweep(is_final, &mut self.store.writer);
         self.store.sweep(time, is_final);
         self.wakers.sweep(time);
+        let time = if is_final { u64::MAX } else { time };
+        self.milestones.iter_mut().for_each(|milestones| milestones.write_execs(time, &mut self.store.writer));
         // Without a mirror, nothing else empties it.
         let demands = &mut self.store.unwinder.demands;
         demands.processes.retain(|_| demands.has_mirror);

@@ -1,6 +1,6 @@
 //! From what an engine saw of a thread to an event whose stacks, thread and labels are in the profile's tables.
 
-use std::io;
+use std::{hash::RandomState, io};
 
 use dawdle_events::{RawContext, Rest, Task};
 use dawdle_profile::{Activity, End, Event, Kind, Level, StackId, ThreadId, UserStack, Writer};
@@ -43,6 +43,8 @@ pub(crate) struct Store {
     pub exit_stacks: FxHashMap<(u32, bool), (u64, UserStack)>,
     /// Events that took their user stack from another record.
     pub stitched: u64,
+    /// Its random key keeps a futex's address out of the profile.
+    pub futex_hasher: RandomState,
 }
 
 /// The labels that the program set.
@@ -74,6 +76,7 @@ impl Store {
             raw_dump: options.raw_dump.map(RawDump::new),
             exit_stacks: FxHashMap::default(),
             stitched: 0,
+            futex_hasher: RandomState::new(),
         })
     }
 
@@ -166,8 +169,20 @@ impl Store {
         self.processes.sweep(is_final, |process, is_last| {
             process.requests.sweep(time);
             self.frames.name_late(process, is_last, &mut self.writer);
+            let (pid, tid, end) = (process.pid, process.tid, process.ended_at.unwrap_or(time).min(time));
+            let is_running = process.ended_at.is_none() && !is_final;
+            let (sockets, mut teller) = process.sockets(&mut self.requests, &mut self.writer);
+            if !sockets.is_empty() && is_running {
+                let tid = if dawdle_procfs::exists(tid) { tid } else { pid };
+                sockets.sweep(
+                    time,
+                    |descriptor| dawdle_procfs::socket_inode(tid, descriptor),
+                    dawdle_procfs::exists,
+                    &mut teller,
+                );
+            }
             if is_last {
-                let end = process.ended_at.unwrap_or(time).min(time);
+                sockets.finish(end, &mut teller);
                 process.requests.finish(process.pid, end, &mut self.requests, &mut self.writer);
             }
         });

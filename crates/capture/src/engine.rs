@@ -7,7 +7,11 @@ use dawdle_events::{Input, RawEvent};
 use dawdle_profile::Counters;
 use rustc_hash::FxHashMap;
 
-use crate::{error::Error, probes::program::ProbeProgram, settings::PROBE_FLAGS};
+use crate::{
+    error::Error,
+    probes::program::{Parts, ProbeProgram},
+    settings::PROBE_FLAGS,
+};
 
 /// The recorded threads that are off the CPU.
 #[derive(Default)]
@@ -50,9 +54,18 @@ pub(crate) trait Engine {
         Err(Error::NeedsBpf(PROBE_FLAGS))
     }
 
-    /// Starts to report reads from sockets. It fails with why there will be none.
-    fn watch_sockets(&mut self) -> Result<(), Error> {
-        Err(Error::SocketsNeed("the bpf engine"))
+    fn load_plaintext_program(&mut self) -> Result<Parts, Error> {
+        Err(Error::NeedsBpf(PROBE_FLAGS))
+    }
+
+    /// Of the probes in TLS libraries, so far.
+    fn plaintext_hits(&self) -> u64 {
+        0
+    }
+
+    /// What it would take to know when bytes arrive in sockets.
+    fn lack_of_arrivals(&self) -> Option<&'static str> {
+        Some("the bpf engine")
     }
 
     /// What it cannot see, and the command that would show that.

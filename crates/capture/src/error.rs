@@ -81,8 +81,6 @@ pub enum Error {
     Probe(#[from] dawdle_requests::probes::Mistake),
     #[error("cannot define probes in tracefs: {0}. They need root, and Linux 6.0 or later with CONFIG_UPROBE_EVENTS")]
     NoUprobes(String),
-    #[error("that takes {0}")]
-    SocketsNeed(&'static str),
     #[error(
         "the perf engine follows only CPUs that were online at its start, and may show time on another as a wait. \
          Record again, or use the bpf engine"

@@ -67,6 +67,10 @@ pub struct Settings {
     pub records_waits: bool,
     /// A request begins when its bytes arrive in a socket.
     pub times_sockets: bool,
+    /// Requests and calls are found from the bytes on sockets.
+    pub reads_payloads: bool,
+    /// The share of the targets' CPU time that the probes in TLS libraries may take.
+    pub tls_budget: f64,
     pub method: Method,
     /// A thread-local variable of the target's that has its activity.
     pub activity_variable: Option<String>,
@@ -95,6 +99,8 @@ impl Settings {
             activity_variable: None,
             probing: None,
             times_sockets: true,
+            reads_payloads: true,
+            tls_budget: 0.1,
             search: DebugSearch::default(),
             checks_walker: false,
             raw_dump: None,
@@ -122,6 +128,10 @@ impl Settings {
         let probes =
             self.probing.as_ref().map_or(0.0, |probing| probing.budget.min(whole.map_or(1.0, |all| all / 2.0)));
         (probes, whole.map(|all| all - probes))
+    }
+
+    pub(super) fn finds_requests(&self) -> bool {
+        self.reads_payloads && self.records_waits
     }
 
     pub(super) fn period_ns(&self) -> u64 {

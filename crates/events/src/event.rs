@@ -1,6 +1,6 @@
 //! Events as an engine delivers them.
 
-use dawdle_profile::{Activity, Level, State, StringId, WakerKind};
+use dawdle_profile::{Activity, Level, State, StringId, SubjectKind, WakerKind};
 
 use crate::stack::RawStack;
 
@@ -82,7 +82,7 @@ impl Slot {
     pub const ALWAYS: Slot = Slot { since: 0, until: u64::MAX, stands_for: 1 };
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RawWait {
     pub state: State,
     pub out_time: u64,
@@ -90,4 +90,25 @@ pub struct RawWait {
     /// If so, a wait that has ended without a `wake_time` was runnable throughout.
     pub is_wake_time_known: bool,
     pub cpu_holder: Option<Task>,
+    pub evidence: Evidence,
+}
+
+/// What only the bpf engine knows of a wait.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    pub subject: SubjectKind,
+    /// An address or a path.
+    pub name: String,
+    pub futex: u64,
+    /// For how long the CPU's holder had had it when the thread got it.
+    pub held_ns: Option<u64>,
+    pub throttling: Option<Box<Throttling>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Throttling {
+    pub ns: u64,
+    pub cgroup: String,
+    pub quota_us: u32,
+    pub period_us: u32,
 }

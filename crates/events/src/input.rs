@@ -1,11 +1,12 @@
 //! Everything that a source hands to the assembler.
 
-use crate::{event::RawEvent, request::RequestEvent, side_band::SideBand};
+use crate::{event::RawEvent, request::RequestEvent, side_band::SideBand, transfer::Transfer};
 
 pub enum Input {
     Event(Box<RawEvent>),
     SideBand { time: u64, pid: u32, change: SideBand },
     Request(RequestEvent),
+    Transfer(Transfer),
     SideBandLost { time: u64 },
     Exited { time: u64, tid: u32 },
 }
@@ -15,6 +16,7 @@ impl Input {
         match self {
             Input::Event(event) => event.context.time,
             Input::Request(read) => read.time,
+            Input::Transfer(transfer) => transfer.time,
             Input::SideBand { time, .. } | Input::SideBandLost { time } | Input::Exited { time, .. } => *time,
         }
     }

@@ -1,7 +1,7 @@
 //! The raw events that sources hand to the assembler, and nothing else.
 //!
 //! [`Input`] is all of them: a [`RawEvent`] is a sample, a wait or a waker with its stacks, a [`RequestEvent`] is a
-//! step in a request's life, and [`SideBand`] is a change to a process.
+//! step in a request's life, a [`Transfer`] is a read or a write on a socket, and [`SideBand`] is a change to a process.
 //!
 //! It must not know how any of them is captured, or what becomes of it.
 //!
@@ -13,9 +13,11 @@ mod input;
 mod request;
 mod side_band;
 mod stack;
+mod transfer;
 
-pub use event::{RawContext, RawEvent, RawKind, RawLabels, RawWait, Slot, Task};
+pub use event::{Evidence, RawContext, RawEvent, RawKind, RawLabels, RawWait, Slot, Task, Throttling};
 pub use input::Input;
-pub use request::{RequestChange, RequestEvent};
+pub use request::{Origin, Reply, RequestChange, RequestEvent};
 pub use side_band::{FileId, Mapping, SideBand};
 pub use stack::{BlockedStacks, RawStack, Rest, StackCopy, Unfinished};
+pub use transfer::{Position, Role, Transfer};

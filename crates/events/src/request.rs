@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use dawdle_profile::RequestSource;
+use dawdle_profile::{RequestSource, Trace};
+
+use crate::transfer::Position;
 
 pub struct RequestEvent {
     pub time: u64,
@@ -12,6 +14,35 @@ pub struct RequestEvent {
     pub change: RequestChange,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    /// When its first byte arrived, and when that was read.
+    pub arrived: u64,
+    pub read: u64,
+    pub position: Position,
+    pub trace: Option<Trace>,
+}
+
+/// A protocol's status, such as `404`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reply {
+    status: [u8; 12],
+    pub is_error: bool,
+}
+
+impl Reply {
+    /// A status has only capitals and digits, so that it cannot hold a program's data.
+    pub fn new(text: &[u8], is_error: bool) -> Reply {
+        let (mut status, is_kept) = ([0; 12], |byte: &&u8| byte.is_ascii_uppercase() || byte.is_ascii_digit());
+        status.iter_mut().zip(text.iter().take_while(is_kept)).for_each(|(to, &byte)| *to = byte);
+        Reply { status, is_error }
+    }
+
+    pub fn status(&self) -> &str {
+        str::from_utf8(&self.status).unwrap_or_default().trim_end_matches('\0')
+    }
+}
+
 /// A request goes by its activity here, which belongs to its process. The tracker gives it its profile-wide id.
 pub enum RequestChange {
     Begin {
@@ -19,6 +50,40 @@ pub enum RequestChange {
         name: Rc<str>,
         /// One that begins while probes are about to be detached is followed, and not counted.
         is_counted: bool,
+    },
+    /// How it came on a socket. With activity 0, it is of the request that the thread's own source is about to begin.
+    Received(u64, Origin),
+    Replied(u64, Reply),
+    /// Its answer has told what it was.
+    Renamed(u64, Rc<str>),
+    /// It takes long by design.
+    Streams(u64),
+    /// It may be over, or may never have been a request, and so is not listed as open.
+    Doubtful(u64),
+    /// It was no request after all, or with a call's number, that was no call.
+    Discarded {
+        activity: u64,
+        call: u64,
+    },
+    /// The thread has worked for it since then, which shows only now.
+    Worked {
+        activity: u64,
+        since: u64,
+    },
+    /// The thread works for one of several from now on.
+    Ambiguous,
+    /// It has sent a call. The number is the call's own in its process.
+    Called {
+        activity: u64,
+        call: u64,
+        name: Rc<str>,
+        peer: Rc<str>,
+        position: Option<Position>,
+    },
+    /// The call has its answer, or will get none.
+    CallEnded {
+        activity: u64,
+        call: u64,
     },
     End(u64),
     /// It will never end.

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use dawdle_analysis::View;
+use dawdle_analysis::{View, WaitedOn};
 use dawdle_profile::{Activity, Event, Kind, ThreadId, Wait, Waker};
 use dawdle_text::inert_json;
 use serde::Serialize;
@@ -52,6 +52,17 @@ struct WaitFields<'a> {
     idle: bool,
     waker: Option<WakerFields<'a>>,
     queued_behind: Option<Who<'a>>,
+    waited_on: Option<WaitedOn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    throttled: Option<ThrottledFields<'a>>,
+}
+
+#[derive(Serialize)]
+struct ThrottledFields<'a> {
+    ns: u64,
+    cgroup: &'a str,
+    quota_ns: u64,
+    period_ns: u64,
 }
 
 #[derive(Serialize)]
@@ -107,11 +118,12 @@ fn line<'a>(view: &'a View, event: &Event, unit: Option<&'a str>) -> Line<'a> {
         request: view.request_of(event),
         labels: view.profile.labels(event).collect(),
         level: if let Kind::Cpu(level) = event.kind { Some(level.word()) } else { None },
-        wait: event.wait().map(|wait| wait_fields(view, wait, view.is_idle(event))),
+        wait: event.wait().map(|wait| wait_fields(view, event, wait)),
     }
 }
 
-fn wait_fields<'a>(view: &'a View, wait: &Wait, idle: bool) -> WaitFields<'a> {
+fn wait_fields<'a>(view: &'a View, event: &Event, wait: &Wait) -> WaitFields<'a> {
+    let idle = view.is_idle(event);
     let waker = |waker: Waker| WakerFields {
         kind: waker.kind.word(),
         who: waker.thread.map(|thread| who(view, thread)).unwrap_or_default(),
@@ -126,6 +138,13 @@ fn wait_fields<'a>(view: &'a View, wait: &Wait, idle: bool) -> WaitFields<'a> {
         queued_ns: wait.queued_ns,
         open: wait.open,
         idle,
+        waited_on: view.waited_on(event).filter(|_| !idle),
+        throttled: wait.throttled.map(|throttled| ThrottledFields {
+            ns: wait.throttled_ns(),
+            cgroup: view.profile.string(throttled.quota.cgroup),
+            quota_ns: u64::from(throttled.quota.quota_us) * 1000,
+            period_ns: u64::from(throttled.quota.period_us) * 1000,
+        }),
         waker: wait.waker.map(waker),
         queued_behind: wait.queued_behind.map(|thread| who(view, thread)),
     }

@@ -148,7 +148,7 @@ impl Scheduler {
             self.early.extend(early.map(|early| (tid, early)));
         }
         let cpu_holder = holder.filter(|_| state == State::Preempted);
-        let wait = RawWait { state, out_time, wake_time: None, is_wake_time_known: false, cpu_holder };
+        let wait = RawWait { state, out_time, cpu_holder, ..RawWait::default() };
         self.out.insert(tid, Out { event, wait, sampled_by });
     }
 

@@ -143,6 +143,12 @@ pub fn ids_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
     fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
+/// `None` if the descriptor is closed, or is no socket.
+pub fn socket_inode(tid: u32, descriptor: u32) -> Option<u32> {
+    let link = std::fs::read_link(format!("/proc/{tid}/fd/{descriptor}")).ok()?;
+    link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

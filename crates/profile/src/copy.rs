@@ -64,6 +64,10 @@ impl Copying<'_> {
         if let Kind::Wait(wait) = &mut kind {
             wait.waker = wait.waker.map(|waker| self.waker(waker));
             wait.queued_behind = wait.queued_behind.map(|thread| self.thread(thread));
+            wait.subject.name = self.string(wait.subject.name);
+            wait.throttled
+                .iter_mut()
+                .for_each(|throttled| throttled.quota.cgroup = self.string(throttled.quota.cgroup));
         }
         Event {
             thread: self.thread(event.thread),
@@ -94,7 +98,10 @@ impl Copying<'_> {
     }
 
     pub fn string(&mut self, id: StringId) -> StringId {
-        *self.copier.source.strings.entry(id).or_insert_with(|| self.to.string(self.from.string(id)))
+        *self.copier.source.strings.entry(id).or_insert_with(|| match self.from.program_of(id) {
+            Some(program) => self.to.group_of(self.from.string(id), program),
+            None => self.to.string(self.from.string(id)),
+        })
     }
 
     /// Copies the names and notes that the source has gained since its frames and modules were copied.

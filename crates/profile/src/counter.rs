@@ -21,6 +21,8 @@ pub const KERNEL_BYTES: &str = "overhead.kernel_bytes";
 pub const RECORD_BYTES: &str = "overhead.record_bytes";
 /// How many agents' profiles were added up to make this one.
 pub const SUMMED_AGENTS: &str = "summed.agents";
+/// For how long the targets' cgroups were throttled, where the engine cannot tell which waits that was.
+pub const THROTTLED_NS: &str = "throttled_ns";
 /// The group of losses, by cause.
 pub const LOST: &str = "lost.";
 /// The group of calls to the library that made no sense or passed a limit, by kind.

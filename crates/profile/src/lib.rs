@@ -32,12 +32,13 @@ pub use merge::Merger;
 pub use model::{
     activity::Activity,
     code::{Frame, Module, ModuleNotes, Name},
-    event::{Event, Kind, Thread, UserStack, Wait, Waker},
+    event::{Event, Kind, Quota, Subject, Thread, Throttled, UserStack, Wait, Waker},
     ids::{FrameId, ModuleId, StackId, StringId, ThreadId},
     info::Info,
     latencies::Latencies,
-    request::{Call, Request, RequestId, Socket, Stint, Wake},
-    words::{End, Language, Level, ModuleKind, Outcome, RequestSource, State, WakerKind},
+    milestone::{Change, Milestone},
+    request::{Call, Request, RequestId, Socket, Stint, Trace, Wake},
+    words::{End, Language, Level, ModuleKind, Outcome, RequestSource, State, SubjectKind, WakerKind},
 };
 pub use packed::{events::Events, requests::Requests};
 pub use profile::Profile;

@@ -179,7 +179,7 @@ impl Merger {
                 let (is_cut, sample) = chosen.entry(request.name).or_default();
                 *is_cut |= is_outside(&request);
                 if !is_outside(&request) {
-                    sample.add_sampled(request.latency_ns, request.weight);
+                    sample.add_sampled(&request);
                 }
             }
             if is_outside(&request) {

@@ -1,6 +1,6 @@
 //! A whole profile in memory.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
 
 use crate::{
     counter::Counters,
@@ -11,6 +11,7 @@ use crate::{
         ids::{FrameId, ModuleId, StackId, StringId, ThreadId},
         info::Info,
         latencies::Latencies,
+        milestone::Milestone,
     },
     packed::{events::Events, requests::Requests},
 };
@@ -31,10 +32,14 @@ pub struct Profile {
     pub requests: Requests,
     /// Of every request that was done, by name.
     pub latencies: BTreeMap<StringId, Latencies>,
+    /// Only where the target was launched, and in no order.
+    pub milestones: Vec<Milestone>,
     pub counters: Counters,
     pub damage: Vec<Damage>,
     pub file_len: usize,
     pub(crate) strings: Vec<String>,
+    /// By the name of a group of requests that belongs to one program.
+    pub(crate) programs: BTreeMap<StringId, StringId>,
     pub(crate) modules: Vec<Module>,
     pub(crate) frames: Vec<Frame>,
     /// Each stack's callers and innermost frame.
@@ -56,6 +61,8 @@ impl Profile {
             notes: Vec::new(),
             requests: Requests::default(),
             latencies: BTreeMap::new(),
+            milestones: Vec::new(),
+            programs: BTreeMap::new(),
             counters: Counters::default(),
             damage: Vec::new(),
             file_len: 0,
@@ -79,6 +86,23 @@ impl Profile {
 
     pub fn strings(&self) -> impl Iterator<Item = (StringId, &str)> {
         (0..).map(StringId).zip(self.strings.iter().map(String::as_str))
+    }
+
+    /// Whose group of requests that name stands for, if only one program's.
+    pub fn program_of(&self, name: StringId) -> Option<&str> {
+        self.programs.get(&name).map(|&program| self.string(program))
+    }
+
+    /// A group's name, with its program where another program has a group of that name.
+    pub fn group_title(&self, name: StringId) -> Cow<'_, str> {
+        let Some(own) = self.programs.get(&name) else { return self.string(name).into() };
+        let is_twin =
+            |(&other, program): (&StringId, &StringId)| program != own && self.string(other) == self.string(name);
+        if self.programs.iter().any(is_twin) {
+            format!("{} on {}", self.string(name), self.string(*own)).into()
+        } else {
+            self.string(name).into()
+        }
     }
 
     pub fn labels(&self, event: &Event) -> impl Iterator<Item = (&str, &str)> + use<'_> {

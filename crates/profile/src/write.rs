@@ -13,6 +13,7 @@ use crate::{
         ids::{FrameId, ModuleId, StackId, StringId, ThreadId},
         info::Info,
         latencies::Latencies,
+        milestone::Milestone,
         request::Request,
         words::{Language, ModuleKind},
     },
@@ -30,6 +31,8 @@ const MAX_REMEMBERED_STACKS: usize = 900_000;
 pub struct Writer<S: ?Sized = dyn Sink> {
     sizes: TableSizes,
     strings: FxHashMap<Box<str>, StringId>,
+    /// By name and program.
+    groups: FxHashMap<(StringId, StringId), StringId>,
     stacks: FxHashMap<(StackId, FrameId), StackId>,
     string_bytes: usize,
     pub sink: S,
@@ -85,7 +88,7 @@ impl<S: Sink> Writer<S> {
 
     fn at(sink: S, sizes: TableSizes) -> Self {
         let strings = [("".into(), StringId(0))].into_iter().collect();
-        Writer { sizes, strings, stacks: FxHashMap::default(), string_bytes: 0, sink }
+        Writer { sizes, strings, groups: FxHashMap::default(), stacks: FxHashMap::default(), string_bytes: 0, sink }
     }
 }
 
@@ -110,6 +113,23 @@ impl<S: Sink + ?Sized> Writer<S> {
         self.strings.insert(text.into(), id);
         self.string_bytes += text.len();
         id
+    }
+
+    /// The name of a group of requests that is apart from other programs' groups of that name.
+    pub fn group_of(&mut self, name: &str, program: &str) -> StringId {
+        let (text, program) = (self.string(name), self.string(program));
+        if let Some(&id) = self.groups.get(&(text, program)) {
+            return id;
+        }
+        let id = StringId(self.sizes.strings);
+        self.put(Record::String(cut(name)));
+        self.put(Record::GroupOf { name: id, program });
+        self.string_bytes += name.len();
+        *self.groups.entry((text, program)).or_insert(id)
+    }
+
+    pub fn milestone(&mut self, milestone: Milestone) {
+        self.put(Record::Milestone(milestone));
     }
 
     pub fn module(&mut self, kind: ModuleKind, path: &str, build_id: &[u8]) -> ModuleId {

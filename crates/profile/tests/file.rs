@@ -40,8 +40,15 @@ fn example() -> Vec<u8> {
             kernel_stack: frames,
             activity: Activity::Trace([7; 16]),
         });
-        let wait =
-            Wait { state: State::Io, duration_ns: 500, queued_ns: Some(0), open: false, waker, queued_behind: None };
+        let wait = Wait {
+            state: State::Io,
+            duration_ns: 500,
+            queued_ns: Some(0),
+            open: false,
+            waker,
+            queued_behind: None,
+            ..Wait::default()
+        };
         let sample = Event {
             thread,
             time_ns: second * SECOND + 9,

@@ -21,8 +21,15 @@ fn made(boot: u64, during: Range<u64>, function: &str) -> Profile {
         &[Name { function: name, file: StringId::default(), line: 0, ..Name::default() }],
     );
     let stack = UserStack { frames: writer.stack(StackId::EMPTY, frame), ..UserStack::empty(End::Root) };
-    let wait =
-        Wait { state: State::Sleep, duration_ns: 1, queued_ns: Some(0), open: true, waker: None, queued_behind: None };
+    let wait = Wait {
+        state: State::Sleep,
+        duration_ns: 1,
+        queued_ns: Some(0),
+        open: true,
+        waker: None,
+        queued_behind: None,
+        ..Wait::default()
+    };
     let (kernel_stack, activity, labels) = Default::default();
     let kind = Kind::Wait(wait);
     writer.wait_opened(&Event {

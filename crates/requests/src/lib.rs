@@ -1,7 +1,8 @@
 //! Requests: where they come from, and the tracker that makes a profile's requests of that.
 //!
 //! Every source tells the same [`RequestEvent`](dawdle_events::RequestEvent)s. [`Journals`] reads them from programs
-//! that link the library, and [`probes`] works them out from uprobes. A [`ProcessRequests`] follows one process's
+//! that link the library, [`probes`] works them out from uprobes, and [`ProcessSockets`] from the bytes on sockets.
+//! A [`ProcessRequests`] follows one process's
 //! requests, and the [`RequestLog`] gives them ids, counts them all and chooses those to keep. `names` takes the secrets
 //! out of their names.
 //!
@@ -12,9 +13,11 @@
 mod journal;
 mod names;
 pub mod probes;
+mod sockets;
 mod tracker;
 
 pub use journal::Journals;
+pub use sockets::{ProcessSockets, teller::Teller};
 pub use tracker::{
     log::{RequestLog, keep_longest_stints},
     process::ProcessRequests,

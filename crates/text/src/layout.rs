@@ -18,6 +18,29 @@ pub fn fit(text: &str, columns: usize) -> String {
     text.chars().take_while(within(head)).chain(['…']).chain(tail).collect()
 }
 
+/// A request's name. A statement loses its lists first and then its end, since its verb and its table say the most.
+pub fn fit_name(name: &str, columns: usize) -> String {
+    let mut name = printable(name).into_owned();
+    let find = |name: &str, word: &str| name.to_ascii_uppercase().find(word);
+    for (open, close) in [("SELECT ", " FROM "), (" (", ")"), (" SET ", " WHERE ")] {
+        let start = find(&name, open).map(|at| at + open.len());
+        if let Some((start, length)) = start.and_then(|start| Some((start, find(&name[start..], close)?)))
+            && name.width() > columns
+            && length > 8
+        {
+            name.replace_range(start..start + length, "…");
+        }
+    }
+    // A path's end says as much as its start.
+    if name.width() <= columns || name.split(' ').nth(1).is_none_or(|word| word.starts_with('/')) {
+        return fit(&name, columns);
+    }
+    while name.width() >= columns.max(1) {
+        name.pop();
+    }
+    name + "…"
+}
+
 /// Plain words on as many lines as they need.
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();

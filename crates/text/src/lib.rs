@@ -13,5 +13,5 @@ mod units;
 
 pub use escape::{inert_json, printable};
 pub use io_error::plain;
-pub use layout::{fit, quoted, wrap};
+pub use layout::{fit, fit_name, quoted, wrap};
 pub use units::{count, counted, percent, share, size, span, time, weight};

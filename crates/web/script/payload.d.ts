@@ -75,6 +75,8 @@ interface Sites {
   kernel: number[];
   /** The frame that names a wait; 0 for a sample. */
   wait: number[];
+  /** The frame that names the quota for which it was queued, or 0. */
+  quota: number[];
   idle: number[];
   inferred: number[];
   /** The frame that names the waker, and its path. */
@@ -149,6 +151,11 @@ interface Occupation {
   state: string | null;
   idle: boolean;
   open: boolean;
+  /** These follow "waiting for" and "throttled by". */
+  waited_on: string | null;
+  quota: string | null;
+  /** No thread had the request, although it could go on. */
+  ready: boolean;
   /** Those that were measured. */
   spans: Span[];
   cause: Cause | null;
@@ -158,7 +165,8 @@ interface Part extends Occupation {
   ns: number;
   exact: boolean;
   samples: number;
-  woken_by: Cause | null;
+  /** Its cause made its future ready. */
+  is_woken: boolean;
 }
 
 interface Cause extends Occupation {

@@ -48,9 +48,9 @@ export function waterfall(paths, request, explained) {
     return withTooltip(element, () => describeOccupation(paths, occupation));
   };
 
-  /** The arrow goes from where the cause ended up to the row that it held up, `rise` rows above.
-   * @param {{link: string, cause: Cause}} step @param {number} rise */
-  const causeRow = ({ link, cause }, rise) => {
+  /** The arrow goes from where the cause ended up to the row that it held up.
+   * @param {{link: string, cause: Cause}} step */
+  const causeRow = ({ link, cause }) => {
     const isIt = (/** @type {Explained} */ other) =>
       other.pid === cause.pid &&
       other.activity === cause.activity &&
@@ -62,7 +62,6 @@ export function waterfall(paths, request, explained) {
     const who = other ? button("link", "Explain this request", open, words) : el("span", "", words);
     const end = fraction(cause.spans[0]?.[1] ?? 0);
     const arrow = across(el("i", "arrow"), end, end);
-    arrow.style.setProperty("--rise", String(rise));
     const marks = [...bars(cause.spans, colourOf(cause)), arrow];
     return row(cause, "cause", [], [el("span", "quiet", link), who], marks);
   };
@@ -72,10 +71,7 @@ export function waterfall(paths, request, explained) {
     const estimate = part.samples > 0 && el("span", "quiet", `from ${counted(part.samples, "sample")}`);
     const marks = [...bars(stintsOf(part), `somewhere ${colourOf(part)}`), ...bars(part.spans, colourOf(part))];
     const hops = part === parts[0] || part.ns >= LEAST_TRACED * latency ? Infinity : Number(shown.length <= FEW_PARTS);
-    const chains = [causeChain(part, part.woken_by, "woken by"), causeChain(part)].map((chain) => chain.slice(0, hops));
-    const causes = chains.flatMap((chain, which) =>
-      chain.map((step, hop) => causeRow(step, which === 1 && hop === 0 ? 1 + chains[0].length : 1)),
-    );
+    const causes = causeChain(part, part.cause, part.is_woken ? "woken by" : undefined).slice(0, hops).map(causeRow);
     return [row(part, "part", figures, [el("span", "", threadWords(part) || "no thread"), estimate], marks), ...causes];
   };
 

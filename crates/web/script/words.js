@@ -8,10 +8,10 @@ import { count, counted } from "./format.js";
  * @type {Record<string, {colour: string, verb: string, link: string} | undefined>} */
 const PART_KINDS = {
   cpu: { colour: "running", verb: "running", link: "behind" },
-  queued: { colour: "queued", verb: "waiting for a CPU", link: "CPU held by" },
+  queued: { colour: "queued", verb: "waiting for a CPU", link: "while the CPU ran" },
   wait: { colour: "blocked", verb: "blocked", link: "behind" },
-  unscheduled: { colour: "pending", verb: "on no thread: in a queue, or its future was pending", link: "taken up by" },
-  socket: { colour: "pending", verb: "in its socket: arrived, and not yet read", link: "read by" },
+  unscheduled: { colour: "pending", verb: "parked, with no thread working on it", link: "its thread was busy with" },
+  socket: { colour: "pending", verb: "waiting in its socket to be read", link: "its thread was busy with" },
   unknown: { colour: "unknown", verb: "not known: too short to have been sampled, or not recorded", link: "behind" },
 };
 
@@ -20,7 +20,7 @@ export const colourOf = (occupation) =>
   occupation?.idle && occupation.doing === "wait" ? "idle" : (PART_KINDS[occupation?.doing ?? ""]?.colour ?? "unknown");
 
 /** @param {Occupation} effect */
-export const linkWords = (effect) => PART_KINDS[effect.doing ?? ""]?.link ?? "behind";
+export const linkWords = (effect) => effect.cause?.kind === "call" ? "served by" : (PART_KINDS[effect.doing ?? ""]?.link ?? "behind");
 
 /** @param {string} name @param {string} activity */
 export const requestTitle = (name, activity) => `${name || "[unnamed]"} #${activity}`;
@@ -33,8 +33,10 @@ const briefly = (name) => name.replace(/(?<=^.{40}).{4,}/su, "…");
 
 /** What a wait was for, if no other thread is behind it.
  * @param {Occupation} wait */
-function endingWords({ open, state, cause }) {
-  if (open) return ", and still was at the end";
+function endingWords({ open, state, cause, waited_on }) {
+  const waiting = waited_on ? `, waiting for ${waited_on}` : "";
+  if (open) return `${waiting}, and still was at the end`;
+  if (waiting) return waiting;
   if (state === "io") return ", waiting for the disk";
   if (state === "stopped") return ", stopped";
   if (cause?.kind === "timer") return ", until a timer ran out";
@@ -48,6 +50,9 @@ export function doingWords(paths, occupation) {
   if ("transaction" in occupation && occupation.transaction.length > 0 && doing === "wait" && !occupation.activity) {
     return `idle inside a transaction, after ${briefly(occupation.transaction.at(-1) ?? "")}`;
   }
+  if (occupation.quota) return `throttled by ${occupation.quota}`;
+  if (doing !== "wait" && doing !== "cpu" && occupation.waited_on) return `waiting for ${occupation.waited_on}`;
+  if (doing === "unscheduled" && occupation.ready) return "waiting for a thread to take it up";
   if (doing === null) return place ? `not seen meanwhile; ended the wait${place}` : "nothing was recorded of it then";
   const verb = colourOf(occupation) === "idle" ? "idle" : (PART_KINDS[doing]?.verb ?? doing);
   return verb + place + (doing === "wait" ? endingWords(occupation) : "");

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use dawdle_analysis::{EventKind, Filter, IdleWaits, View};
-use dawdle_profile::{Profile, State, WakerKind};
+use dawdle_profile::{Profile, Quota, State, WakerKind};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -56,7 +56,7 @@ impl About {
             has_timeline: profile.has_timeline(),
             lacks_wakers: has_ended && !has_wakers,
             lacks_queued: has_ended && !has_queued,
-            notices: damage(profile).chain(summing(profile)).chain(filters(filter)).collect(),
+            notices: damage(profile).chain(summing(profile)).chain(throttling(view)).chain(filters(filter)).collect(),
         }
     }
 
@@ -74,6 +74,19 @@ fn damage(profile: &Profile) -> impl Iterator<Item = String> {
         .iter()
         .take(3)
         .map(|damage| format!("The profile is not whole, and this is what is intact of it: {damage}."))
+}
+
+fn throttling(view: &View) -> Option<String> {
+    let mut totals = std::collections::BTreeMap::<Quota, u64>::new();
+    for (quota, ns) in view.profile.events.waits().filter_map(|event| view.throttled(&event)) {
+        totals.entry(quota).and_modify(|total| *total = total.saturating_add(ns)).or_insert(ns);
+    }
+    let (Quota { cgroup, quota_us, period_us }, ns) = totals.into_iter().max_by_key(|&(_, ns)| ns)?;
+    let [waited, quota, period] = [ns, u64::from(quota_us) * 1000, u64::from(period_us) * 1000].map(dawdle_text::time);
+    let cgroup = view.profile.string(cgroup);
+    Some(format!(
+        "{waited} of the time waiting for a CPU was throttling by the quota of {cgroup} ({quota} in each {period})."
+    ))
 }
 
 fn summing(profile: &Profile) -> impl Iterator<Item = String> {

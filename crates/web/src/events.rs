@@ -12,8 +12,8 @@ use crate::{
     thinning::Thinner,
 };
 
-const SITE_COLUMNS: [&str; 9] =
-    ["user", "kernel", "wait", "idle", "inferred", "waker", "waker_path", "family", "request"];
+const SITE_COLUMNS: [&str; 10] =
+    ["user", "kernel", "wait", "idle", "inferred", "waker", "waker_path", "family", "request", "quota"];
 type Site = [u32; SITE_COLUMNS.len()];
 
 #[derive(Serialize)]
@@ -173,6 +173,9 @@ impl Sites<'_> {
             waker.and_then(|waker| waker.stack).map_or(0, |stack| self.stacks.user_path(view, stack)),
             self.stacks.frame(FrameKind::Group, &family),
             self.stacks.frame(FrameKind::Group, view.request_of(event).unwrap_or("[no request]")),
+            view.quota_behind(event, Doing::Queued).map_or(0, |quota| {
+                self.stacks.frame(FrameKind::Wait, &format!("[throttled by {}]", view.profile.string(quota.cgroup)))
+            }),
         ]
     }
 

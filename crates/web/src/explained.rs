@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use dawdle_analysis::{Explanation, PartKind, Reason, Site};
+use dawdle_analysis::{CallFacts, Explanation, PartKind, Reason, Site, WaitedOn, roll_up};
 use dawdle_profile::{End, Request};
 use serde::Serialize;
 
@@ -44,6 +44,11 @@ struct Occupation {
     state: Option<&'static str>,
     idle: bool,
     open: bool,
+    /// It follows "waiting for".
+    waited_on: Option<String>,
+    /// It follows "throttled by".
+    quota: Option<String>,
+    ready: bool,
     spans: Vec<Span>,
     cause: Option<Box<Cause>>,
 }
@@ -55,7 +60,7 @@ struct Part {
     ns: u64,
     exact: bool,
     samples: u64,
-    woken_by: Option<Box<Cause>>,
+    is_woken: bool,
 }
 
 #[derive(Serialize)]
@@ -83,9 +88,9 @@ pub(super) struct Tail {
 }
 
 impl Explained {
-    pub fn of(request: &Request, explanation: &Explanation, stacks: &mut Stacks) -> Explained {
+    pub fn of(request: &Request, group: &str, explanation: &Explanation, stacks: &mut Stacks) -> Explained {
         let facts = &explanation.request;
-        let name = stacks.frame(FrameKind::Group, &facts.name);
+        let name = stacks.frame(FrameKind::Group, group);
         let mut packer = Packer { stacks, lifetime: facts.start_ns..facts.start_ns.saturating_add(facts.latency_ns) };
         let mut stints = BTreeMap::<u32, Vec<Range<u64>>>::new();
         request.stints.iter().for_each(|stint| stints.entry(stint.tid).or_default().push(stint.from_ns..stint.to_ns));
@@ -140,43 +145,80 @@ impl Packer<'_> {
 
     fn parts(&mut self, parts: &[dawdle_analysis::Part]) -> Vec<Part> {
         let pack = |part: &dawdle_analysis::Part| Part {
-            occupation: Occupation {
-                doing: Some(part.kind),
-                tid: part.tid,
-                thread: part.thread.clone(),
-                ..self.occupation(&part.site, &part.spans, &part.cause)
-            },
+            occupation: self.of_part(part),
             ns: part.ns,
             exact: part.exact,
             samples: part.samples,
-            woken_by: self.cause(&part.woken_by),
+            is_woken: part.woken_by.is_some(),
         };
-        parts.iter().take(MOST_PARTS).map(pack).collect()
+        roll_up(parts).iter().take(MOST_PARTS).map(pack).collect()
     }
 
-    fn cause(&mut self, reason: &Option<Box<Reason>>) -> Option<Box<Cause>> {
-        let reason = reason.as_deref()?;
-        // Who then sends it more to do is beside the point.
-        let cause = if reason.is_idle_in_transaction() { &None } else { &reason.cause };
-        Some(Box::new(Cause {
+    fn of_part(&mut self, part: &dawdle_analysis::Part) -> Occupation {
+        Occupation {
+            doing: Some(part.kind),
+            tid: part.tid,
+            thread: part.thread.clone(),
+            ready: part.is_ready,
+            ..self.occupation(&part.site, &part.spans, part.call.as_ref(), part.cause.as_deref())
+        }
+    }
+
+    fn cause(&mut self, reason: &Reason) -> Cause {
+        let (reason, passed_over) = reason.past_fellows();
+        // Whoever sends it the next statement is beside the point, unless that is a request.
+        let cause = reason.cause.as_deref().filter(|cause| !reason.is_idle_in_transaction() || cause.name.is_some());
+        Cause {
             occupation: Occupation {
                 doing: reason.doing,
                 tid: reason.tid,
                 thread: reason.thread.clone(),
-                ..self.occupation(&reason.site, std::slice::from_ref(&reason.during), cause)
+                ..self.occupation(&reason.site, std::slice::from_ref(&reason.during), reason.call.as_deref(), cause)
             },
             kind: reason.kind,
             pid: reason.pid,
             activity: reason.activity.clone(),
             name: reason.name.clone(),
             activities: reason.activities,
-            passed_over: reason.passed_over,
+            passed_over,
             transaction: reason.earlier.iter().filter(|_| reason.in_transaction).map(|it| it.name.clone()).collect(),
-        }))
+        }
+    }
+
+    /// The largest part of the side that served a call.
+    fn server(&mut self, call: &CallFacts) -> Option<Cause> {
+        let inner = roll_up(&call.parts).into_iter().next().filter(|part| part.kind != PartKind::Unknown)?;
+        let occupation = Occupation { thread: call.process.clone().or(inner.thread.clone()), ..self.of_part(&inner) };
+        let (activity, name, transaction) = Default::default();
+        Some(Cause {
+            occupation,
+            kind: "call",
+            pid: call.pid,
+            activity,
+            name,
+            activities: 1,
+            passed_over: 0,
+            transaction,
+        })
     }
 
     /// Of no thread as yet.
-    fn occupation(&mut self, site: &Site, ranges: &[Range<u64>], cause: &Option<Box<Reason>>) -> Occupation {
+    fn occupation(
+        &mut self,
+        site: &Site,
+        ranges: &[Range<u64>],
+        call: Option<&CallFacts>,
+        cause: Option<&Reason>,
+    ) -> Occupation {
+        let answer = |call: &CallFacts| {
+            let several = if call.count > 1 { format!("{} × ", call.count) } else { String::new() };
+            format!("{} to answer {several}{}", call.process.as_ref().unwrap_or(&call.peer), call.name)
+        };
+        let quota = |cause: &Reason| {
+            let (cgroup, quota_ms, period_ms) =
+                (cause.cgroup.as_ref()?, cause.quota_ns? as f64 / 1e6, cause.period_ns? as f64 / 1e6);
+            Some(format!("the CPU quota of {cgroup} ({quota_ms} ms in each {period_ms} ms)"))
+        };
         Occupation {
             doing: None,
             tid: None,
@@ -186,8 +228,11 @@ impl Packer<'_> {
             state: site.state,
             idle: site.idle,
             open: site.open,
+            waited_on: call.map(answer).or(site.waited_on.as_ref().map(WaitedOn::words)),
+            quota: cause.and_then(quota),
+            ready: false,
             spans: self.spans(ranges),
-            cause: self.cause(cause),
+            cause: call.and_then(|call| self.server(call)).or_else(|| Some(self.cause(cause?))).map(Box::new),
         }
     }
 }

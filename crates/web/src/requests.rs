@@ -68,9 +68,9 @@ impl Requests {
         if chosen.is_empty() {
             return None;
         }
-        let summary = dawdle_analysis::requests(&view.profile, 0);
+        let summary = dawdle_analysis::requests(view, 0);
         let group = |group: dawdle_analysis::RequestGroup| Group {
-            name: stacks.frame(FrameKind::Group, &group.name),
+            name: stacks.frame(FrameKind::Group, &group.title),
             count: group.seen,
             latencies: [group.p50_ns, group.p99_ns, group.max_ns],
         };
@@ -118,7 +118,7 @@ fn cloud(view: &View, requests: &[&Request], stacks: &mut Stacks) -> Cloud {
             let digit = 10u64.pow((request.latency_ns | 1).ilog10().saturating_sub(2));
             cloud.steps.push(at - std::mem::replace(&mut last, at));
             cloud.latencies.push((request.latency_ns + digit / 2) / digit * digit);
-            cloud.names.push(stacks.frame(FrameKind::Group, view.profile.string(request.name)));
+            cloud.names.push(stacks.frame(FrameKind::Group, &view.profile.group_title(request.name)));
             cloud.weights.push(weight);
         }
     }
@@ -144,7 +144,7 @@ fn explain(view: &View, requests: &[&Request], stacks: &mut Stacks) -> Vec<Expla
 
     let (mut explain, mut explained, mut bytes) = (dawdle_analysis::explainer(view), Vec::new(), 0);
     for request in slowest.iter().copied().chain(turns.into_iter().map(|(_, request)| request)).take(MOST_EXPLAINED) {
-        let one = Explained::of(request, &explain(request), stacks);
+        let one = Explained::of(request, &view.profile.group_title(request.name), &explain(request), stacks);
         bytes += serde_json::to_vec(&one).map_or(0, |json| json.len());
         explained.push(one);
         if bytes > MOST_EXPLAINED_BYTES {

@@ -124,8 +124,15 @@ pub fn write(out: impl Write, events: u64) -> io::Result<u64> {
                 activity: other.activity(),
             });
             let (queued_ns, queued_behind) = (Some(random.below(20_000)), Some(other.thread).filter(|_| now % 4 == 0));
-            event.kind =
-                Kind::Wait(Wait { state: State::Sleep, duration_ns, queued_ns, open: false, waker, queued_behind });
+            event.kind = Kind::Wait(Wait {
+                state: State::Sleep,
+                duration_ns,
+                queued_ns,
+                open: false,
+                waker,
+                queued_behind,
+                ..Wait::default()
+            });
             (event.time_ns, event.weight_ns) = (now - duration_ns, duration_ns.max(PERIOD_NS));
             event.kernel_stack = sleeping[call % sleeping.len()];
         }

@@ -69,6 +69,8 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
             "agent::flight::probes_",
             "agent::packaging::",
             "crowds::descriptors::",
+            "causes::a_commands_",
+            "causes::a_report_",
             "explain::a_full_",
             "explain::a_journal_",
             "explain::a_lock_held_",

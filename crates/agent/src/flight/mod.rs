@@ -1,7 +1,10 @@
 //! The flight recorder: the last seconds at the engine's own rate, and saving them.
 
+mod long_polls;
 mod trigger;
 
+use self::long_polls::LongPolls;
+use dawdle_profile::RequestSource;
 use std::{collections::VecDeque, io, ops::Range, time::Duration};
 
 use dawdle_capture::{Batch, ContinuousRecorder};
@@ -28,6 +31,7 @@ pub struct Flight {
     margin_ns: u64,
     limit_ns: Option<u64>,
     ignored: Vec<String>,
+    long_polls: LongPolls,
     batches: VecDeque<Batch>,
     bytes: usize,
     /// The recording's totals before the first of those.
@@ -49,6 +53,7 @@ impl Flight {
             margin_ns: batch_interval(config).as_nanos() as u64 * 3 / 2,
             limit_ns: config.slower_than.map(|limit| limit.as_nanos() as u64),
             ignored: config.flight_ignore.iter().map(|part| part.to_lowercase()).collect(),
+            long_polls: LongPolls::default(),
             batches: VecDeque::new(),
             bytes: 0,
             before: Counters::default(),
@@ -81,6 +86,8 @@ impl Flight {
             return;
         }
         let (during, ended) = (batch.during.clone(), self.ended_in(&batch));
+        self.limit_ns
+            .inspect(|&limit_ns| self.long_polls.learn(&batch.additions.latencies, limit_ns, &batch.tables.get()));
         self.bytes += batch.bytes;
         self.batches.push_back(batch);
         while self.batches.len() > 1
@@ -170,7 +177,11 @@ impl Flight {
     }
 
     fn is_ignored(&self, request: &Request, tables: &Profile) -> bool {
-        self.ignored.iter().any(|part| tables.string(request.name).to_lowercase().contains(part))
+        // A name that is never quick is a long poll. The library and probes say for themselves what a request is.
+        let is_long_poll = request.source == RequestSource::Socket && self.long_polls.contains(request, tables);
+        request.is_stream
+            || is_long_poll
+            || self.ignored.iter().any(|part| tables.string(request.name).to_lowercase().contains(part))
     }
 
     fn now(&self) -> u64 {

@@ -96,7 +96,7 @@ impl Side {
         };
         let stacks = by_key.into_iter().map(&mut stack).collect();
         let request = |(name, latencies): (&StringId, &Latencies)| {
-            (profile.string(*name).into(), (latencies.clone(), running.remove(name).unwrap_or_default()))
+            (profile.group_title(*name).into(), (latencies.clone(), running.remove(name).unwrap_or_default()))
         };
         Side {
             info: profile.info.clone(),

@@ -1,127 +1,152 @@
-//! Whose doing a piece of time was: what that thread did meanwhile, followed through its own waits to the root.
+//! Whose doing a piece of time was: the largest of the pieces that it waited for, followed to the root.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
-use dawdle_profile::{Event, StackId, ThreadId, Waker, WakerKind};
+use dawdle_profile::{Activity, Event, Quota, ThreadId, WakerKind};
 
 use super::{
-    Explainer,
-    explanation::{PartKind, Reason, Release, Site},
+    explainer::Explainer,
+    explanation::{CallFacts, PartKind, Reason, Release, Site},
     history::{Histories, transaction_start},
     merge::merge,
-    timeline::{Piece, overlap, phases},
+    piece::{Edge, Piece, length},
+    split::split,
+    turns::{Turn, Waking, last_waking},
 };
-use crate::{requests::summary::RequestFacts, stacks::focus::focus, view::thread_family};
+use crate::requests::summary::RequestFacts;
 
 const MAX_HOPS: usize = 8;
-/// Of threads that waited at the same place and only passed a lock on, this many are shown, and this many passed over.
-const FELLOWS_SHOWN: usize = 2;
-const MAX_FELLOWS: usize = 10_000;
 
-/// What a thread did for most of some time.
+/// The largest kind of work among some pieces.
 struct Occupation {
+    /// The largest piece of it, of the thread and the request that had the most.
     piece: Piece,
-    /// How many activities it did that for.
+    ns: u64,
+    /// How many requests, or threads without one, did that.
     activities: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Waking {
-    waker: Waker,
-    time_ns: u64,
+    /// When that thread did it for that request.
+    during: Range<u64>,
 }
 
 impl Explainer<'_> {
     /// `chain` has the threads already met, which a cause does not lead back to.
     pub(super) fn cause(&mut self, piece: &Piece, chain: &mut Vec<u32>) -> Option<Box<Reason>> {
-        let reason = match piece.kind {
-            PartKind::Wait => self.waker(piece, chain)?,
-            PartKind::Queued => {
-                let holder = self.timelines.cpu_holder(&piece.event?, &piece.range)?;
-                let running = self.occupation(holder, &piece.range, |kind| kind == PartKind::Cpu);
-                self.reason(holder, running, None, &piece.range, chain)
-            }
-            PartKind::Unscheduled | PartKind::Socket => self.meanwhile(piece.tid?, &piece.range, chain)?,
-            PartKind::Cpu | PartKind::Unknown => return None,
+        let (evidence, range) = (&self.evidence, &piece.range);
+        let pieces = match (piece.edge, piece.kind) {
+            (Edge::Throttled(quota), _) => return Some(Box::new(self.quota(quota, range))),
+            // The request that served it says more, and those of a shared connection may have any waker.
+            (Edge::Call(call, _), _) if call.served_by.and_then(|id| evidence.request(id)).is_some() => return None,
+            (Edge::OfEvent | Edge::Call(..), PartKind::Wait) => return self.waker(piece, chain).map(Box::new),
+            (Edge::OfEvent, PartKind::Queued) => return self.cpu_holder(piece, chain).map(Box::new),
+            (Edge::Woken(wake), _) => evidence.of_wake(&wake, range),
+            (Edge::Ready, _) => evidence.instead(piece.tid?, range),
+            _ => return None,
         };
-        Some(Box::new(reason))
+        let occupation = self.occupation(pieces)?;
+        let thread = self.thread_of(&occupation.piece)?;
+        // A loop is the cause of its own requests' waits, and may wait for a thread that has been met.
+        chain.retain(|&tid| Some(tid) != occupation.piece.tid || piece.kind == PartKind::Wait);
+        Some(Box::new(self.reason(thread, Some(occupation), None, range, chain)))
     }
 
-    pub(super) fn meanwhile(&mut self, tid: u32, range: &Range<u64>, chain: &mut Vec<u32>) -> Option<Reason> {
-        let thread = *self.threads.get(&tid)?;
-        let occupation = self.occupation(thread, range, |_| true);
-        Some(self.reason(thread, occupation, None, range, chain))
+    fn thread_of(&self, piece: &Piece) -> Option<ThreadId> {
+        piece.event.map(|event| event.thread).or_else(|| self.evidence.timelines.thread(piece.tid?))
+    }
+
+    fn quota(&self, Quota { cgroup, quota_us, period_us }: Quota, range: &Range<u64>) -> Reason {
+        let [quota_ns, period_ns] = [quota_us, period_us].map(|us| Some(u64::from(us) * 1000));
+        let cgroup = Some(self.view.profile.string(cgroup).into());
+        Reason {
+            kind: "quota",
+            cgroup,
+            quota_ns,
+            period_ns,
+            ns: length(range),
+            during: range.clone(),
+            ..Reason::default()
+        }
+    }
+
+    fn cpu_holder(&mut self, piece: &Piece, chain: &mut Vec<u32>) -> Option<Reason> {
+        let (holder, ns) = self.evidence.timelines.cpu_holder(&piece.event?, &piece.range)?;
+        let mut pieces = self.evidence.timelines.pieces(self.view.profile.thread(holder).tid, &piece.range);
+        pieces.retain(|its| {
+            its.kind == PartKind::Cpu
+                && its.event.is_some_and(|sample| Some(sample.cpu) == piece.event.map(|wait| wait.cpu))
+        });
+        let running = self.occupation(pieces);
+        Some(Reason { ns, ..self.reason(holder, running, None, &piece.range, chain) })
     }
 
     fn waker(&mut self, piece: &Piece, chain: &mut Vec<u32>) -> Option<Reason> {
-        let view = self.timelines.view;
-        let (place, mut waking, mut range) =
-            (self.likenesses.of(view, piece), self.last_waking(piece.event?)?, piece.range.clone());
-        for passed_over in 0.. {
-            let Some(thread) = waking.waker.thread else { break };
-            let occupation = self.occupation(thread, &range, |_| true);
-            let may_pass = chain.len() > FELLOWS_SHOWN && passed_over < MAX_FELLOWS;
-            // The last hops are for the root, however many queues lie before it.
-            let is_running_out = chain.len() + FELLOWS_SHOWN >= MAX_HOPS;
-            let fellow = occupation.as_ref().map(|main| &main.piece).filter(|its| {
-                let is_held_up = its.kind == PartKind::Wait && its.event.is_some_and(|event| !view.is_idle(&event));
-                may_pass && (self.likenesses.of(view, its) == place || is_running_out && is_held_up)
-            });
-            match fellow.and_then(|its| {
-                Some((
-                    self.last_waking(its.event?).filter(|next| next.waker.thread.is_some())?,
-                    overlap(&its.range, &range),
-                ))
-            }) {
-                Some(next) => (waking, range) = next,
-                None => {
-                    return Some(Reason {
-                        passed_over,
-                        ..self.reason(thread, occupation, Some(waking), &range, chain)
-                    });
-                }
-            }
+        let (wait, range) = (piece.event?, &piece.range);
+        let waking = last_waking(&self.evidence.timelines, wait)?;
+        if waking.waker.thread.is_none() {
+            return Some(Reason { kind: waking.waker.kind.word(), ns: length(range), ..Reason::default() });
         }
-        Some(Reason { kind: waking.waker.kind.word(), ..Reason::default() })
+        let turns = self.locks.turns(&self.evidence.timelines, &wait, waking, range);
+        let is_lock =
+            self.view.is_contended(wait.stack.frames) || self.view.waited_on(&wait).is_some_and(|it| it.is_lock());
+        let pieces = turns.iter().flat_map(|turn| self.evidence.of_turn(turn, is_lock)).collect();
+        let (occupation, last) = (self.occupation(pieces), turns.first()?);
+        let during = occupation.as_ref().map(|main| main.during.clone());
+        let has_it = |turn: &Turn| {
+            during.as_ref().is_some_and(|during| {
+                !turn.span.is_empty() && turn.span.start <= during.start && during.start < turn.span.end
+            })
+        };
+        let at = turns.iter().position(has_it).unwrap_or(0);
+        let (turn, view) = (&turns[at], self.view);
+        let thread = occupation.as_ref().and_then(|main| self.thread_of(&main.piece)).unwrap_or(turn.holder);
+        // Of a short wait, it is only certain that the thread had the lock when it let go.
+        let span = if turn.span.is_empty() { turn.waking.time_ns..turn.waking.time_ns } else { turn.span.clone() };
+        let root = self.reason(thread, occupation, Some(turn.waking), &span, chain);
+        // The thread that ended the wait had only been next in the queue.
+        let Some(own_wait) = last.own_wait.filter(|_| at > 0 && root.activities == 1) else { return Some(root) };
+        let own = Piece {
+            event: Some(own_wait),
+            ..Piece::exact(
+                PartKind::Wait,
+                own_wait.time_ns..own_wait.end_ns(),
+                Some(view.profile.thread(last.holder).tid),
+                Edge::None,
+            )
+        }
+        .within(range);
+        let (ns, passed_over) = (root.ns, turns[1..at].iter().filter(|turn| turn.own_wait.is_some()).count());
+        let fellow = Occupation { during: own.range.clone(), piece: own, ns, activities: 1 };
+        let fellow = self.reason(last.holder, Some(fellow), None, range, chain);
+        Some(Reason { is_fellow: true, cause: Some(Box::new(Reason { passed_over, ..root })), ..fellow })
     }
 
-    /// A timer that a thread sets to look around, as for deadlocks, ends nothing if the thread goes straight back to
-    /// the same wait. Then it is whoever ends that. A wake-up that was not seen may have been such a timer's.
-    fn last_waking(&self, wait: Event) -> Option<Waking> {
-        let view = self.timelines.view;
-        let waking_of = |event: Event| {
-            let wait = event.wait().filter(|_| !view.never_ended(&event))?;
-            Some(Waking { waker: wait.waker?, time_ns: phases(&event, wait)[0].1.end })
-        };
-        let is_timer = |waking: &Option<Waking>| {
-            waking.is_some_and(|waking| matches!(waking.waker.kind, WakerKind::Timer | WakerKind::Unknown))
-        };
-        let first = waking_of(wait);
-        if !is_timer(&first) {
-            return first;
+    /// First what was mostly done and for which kind of request, then where, and then by whom: neither a function's
+    /// samples nor a name's requests must lose by being many.
+    fn occupation(&mut self, mut pieces: Vec<Piece>) -> Option<Occupation> {
+        fn keep_heaviest<K: Ord>(pieces: &mut Vec<Piece>, mut key: impl FnMut(&Piece) -> K) -> Option<(Piece, u64)> {
+            let (heaviest, largest) =
+                merge(pieces.iter().map(|piece| (key(piece), piece.clone())).collect::<Vec<_>>()).into_iter().next()?;
+            pieces.retain(|piece| key(piece) == heaviest);
+            Some((largest.example, largest.ns as u64))
         }
-        let place = |event: &Event| focus(view, event.stack, StackId::EMPTY);
-        let again =
-            self.timelines.resumptions(wait).take_while(|next| next.stack == wait.stack || place(next) == place(&wait));
-        again.map(waking_of).find(|last| !is_timer(last)).flatten().filter(|last| last.waker.thread.is_some()).or(first)
-    }
-
-    /// First what it mostly did and for which kind of request, then where, and then for which request: neither a
-    /// function's samples nor a name's requests must lose by being many.
-    fn occupation(&mut self, thread: ThreadId, range: &Range<u64>, counts: fn(PartKind) -> bool) -> Option<Occupation> {
-        fn keep_heaviest<K: Ord>(pieces: &mut Vec<Piece>, mut key: impl FnMut(&Piece) -> K) -> Option<(Piece, usize)> {
-            let merged = merge(pieces.iter().map(|piece| (key(piece), piece.clone())).collect::<Vec<_>>());
-            let (heaviest, largest) = merged.first()?;
-            pieces.retain(|piece| key(piece) == *heaviest);
-            Some((largest.example.clone(), merged.len()))
-        }
-        let view = self.timelines.view;
-        let mut pieces = self.timelines.pieces(view.profile.thread(thread).tid, range);
-        pieces.retain(|piece| piece.event.is_some() && counts(piece.kind));
-        keep_heaviest(&mut pieces, |piece| (piece.kind, piece.event.and_then(|event| view.request_of(&event))))?;
-        keep_heaviest(&mut pieces, |piece| self.likenesses.of(view, piece))?;
-        let (piece, activities) = keep_heaviest(&mut pieces, |piece| piece.event.map(|event| event.activity))?;
-        Some(Occupation { piece, activities })
+        let view = self.view;
+        pieces.retain(|piece| piece.kind != PartKind::Unknown && piece.ns > 0.0);
+        keep_heaviest(&mut pieces, |piece| (piece.kind, piece.request_name(view)))?;
+        let of_kind = pieces.clone();
+        let (_, of_place_ns) = keep_heaviest(&mut pieces, |piece| self.likenesses.of(view, piece))?;
+        let who = |piece: &Piece| (piece.activity(), piece.tid.filter(|_| piece.activity().text().is_none()));
+        let parties = BTreeSet::from_iter(pieces.iter().map(who));
+        let activities = parties.len();
+        let of_kind_ns =
+            of_kind.iter().filter(|piece| parties.contains(&who(piece))).map(|piece| piece.ns).sum::<f64>() as u64;
+        let (piece, _) = keep_heaviest(&mut pieces, |piece| (piece.activity(), piece.tid))?;
+        let during =
+            pieces.iter().map(|piece| piece.range.start).min()?..pieces.iter().map(|piece| piece.range.end).max()?;
+        Some(Occupation {
+            ns: if piece.kind == PartKind::Cpu { of_kind_ns } else { of_place_ns },
+            piece,
+            activities,
+            during,
+        })
     }
 
     /// If nothing was recorded of the thread in `range`, `waking` says where it was at the end.
@@ -133,72 +158,62 @@ impl Explainer<'_> {
         range: &Range<u64>,
         chain: &mut Vec<u32>,
     ) -> Reason {
-        let view = self.timelines.view;
+        let view = self.view;
         let (thread, waker) = (view.profile.thread(id), waking.map(|waking| waking.waker));
-        let woke_at = waking.map_or(range.end, |waking| waking.time_ns);
-        let (pid, tid) = thread.visible_ids();
-        let (piece, activities) = occupation.map(|main| (main.piece, main.activities)).unzip();
-        let event = piece.as_ref().and_then(|piece| piece.event);
-        let activity = event.map(|event| event.activity).or(waker.map(|waker| waker.activity)).unwrap_or_default();
-        let goes_on = chain.len() < MAX_HOPS && !chain.contains(&thread.tid);
-        chain.push(thread.tid);
-        let when = piece
-            .as_ref()
-            .map(|piece| overlap(&piece.range, range))
-            .filter(|when| !when.is_empty())
-            .unwrap_or(range.clone());
-        let name = event.map_or_else(
-            || view.request_at(thread.pid, activity, &(woke_at..woke_at)),
-            |event| view.request_of(&event),
-        );
-        let moment = event.map_or(range.end, |event| event.time_ns);
+        let (woke_at, (pid, tid)) = (waking.map_or(range.end, |waking| waking.time_ns), thread.visible_ids());
+        let piece = occupation.as_ref().map(|main| &main.piece);
+        let activity = piece.map(Piece::activity).or(waker.map(|waker| waker.activity)).unwrap_or_default();
+        let name_at_waking = |activity: Activity| view.request_at(thread.pid, activity, &(woke_at..woke_at));
+        let moment =
+            piece.map_or(range.end, |piece| piece.range.start.max(piece.event.map_or(0, |event| event.time_ns)));
         let earlier = waker.map_or(&[][..], |_| {
             self.histories.get_or_init(|| Histories::of(view)).before(thread.pid, thread.tid, moment)
         });
-        let released_by = waker.map(|waker| waker.activity).filter(|&last| last != activity).and_then(|last| {
-            let name = view.request_at(thread.pid, last, &(woke_at..woke_at)).map(String::from);
-            Some(Release { activity: last.text()?, name })
-        });
-        Reason {
+        let released_by = waker.map(|waker| waker.activity).filter(|&last| last != activity);
+        let event: Option<Event> = piece.and_then(|piece| piece.event);
+        let mut reason = Reason {
             in_transaction: earlier.last().is_some_and(|last| transaction_start(last).is_some()),
-            earlier: earlier.iter().map(|request| RequestFacts::of(request, &view.profile)).collect(),
-            released_by,
+            earlier: earlier.iter().map(|request| RequestFacts::of(request, view)).collect(),
+            released_by: released_by.and_then(|last| {
+                Some(Release { activity: last.text()?, name: name_at_waking(last).map(String::from) })
+            }),
             kind: waker.map_or(WakerKind::Thread, |waker| waker.kind).word(),
             pid,
             tid,
             thread: Some(view.profile.string(thread.name).into()),
             activity: activity.text(),
-            name: name.map(String::from),
-            activities: activities.unwrap_or(1),
-            passed_over: 0,
-            during: piece.as_ref().filter(|piece| piece.is_exact).map_or(range, |_| &when).clone(),
-            doing: piece.as_ref().map(|piece| piece.kind),
-            site: Site::of(view, event.map(|event| event.stack).or(waker.and_then(|waker| waker.stack)), event),
-            cause: piece.filter(|_| goes_on).and_then(|piece| self.cause(&Piece { range: when, ..piece }, chain)),
+            name: piece.map_or_else(|| name_at_waking(activity), |piece| piece.request_name(view)).map(String::from),
+            activities: occupation.as_ref().map_or(1, |main| main.activities),
+            ns: occupation.as_ref().map_or(length(range), |main| main.ns),
+            during: occupation.as_ref().filter(|main| main.piece.is_exact).map_or(range, |main| &main.during).clone(),
+            doing: piece.map(|piece| piece.kind),
+            site: match piece {
+                Some(piece) => Site::of_piece(view, piece.kind, event),
+                None => Site::of(view, waker.and_then(|waker| waker.stack)),
+            },
+            ..Reason::default()
+        };
+        let client = earlier
+            .last()
+            .filter(|_| reason.is_idle_in_transaction())
+            .and_then(|last| self.evidence.request(last.parent?));
+        let goes_on = chain.len() < MAX_HOPS && !chain.contains(&thread.tid);
+        chain.push(thread.tid);
+        match (piece.filter(|_| goes_on), client) {
+            (None, _) => {}
+            // The transaction is that of the request which made its statements.
+            (Some(_), Some(client)) if client.end_ns() >= reason.during.end => {
+                let its = self.occupation(split(&self.evidence.timelines, client, &reason.during));
+                let thread = its.as_ref().and_then(|main| self.thread_of(&main.piece));
+                reason.cause = thread.map(|thread| Box::new(self.reason(thread, its, None, &reason.during, chain)));
+            }
+            (Some(piece), _) => {
+                let served =
+                    Vec::from_iter(piece.call().and_then(|call| call.served_by).map(|id| (id, piece.range.clone())));
+                reason.call = self.call_facts(piece, &served, chain).map(Box::<CallFacts>::new);
+                reason.cause = self.cause(piece, chain);
+            }
         }
-    }
-}
-
-/// What makes two causes the same to a reader: the last thread on the way to the root, and what it did.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Culprit(String, Option<PartKind>, Vec<String>);
-
-impl Culprit {
-    pub fn of(cause: &Reason) -> Culprit {
-        let mut root = cause;
-        // Who kept the culprit from its CPU is another matter.
-        while let Some(next) =
-            root.cause.as_deref().filter(|next| next.thread.is_some() && root.doing == Some(PartKind::Wait))
-            && !root.is_idle_in_transaction()
-        {
-            root = next;
-        }
-        if root.is_idle_in_transaction() {
-            return Culprit(String::new(), None, root.earlier.iter().map(|request| request.name.clone()).collect());
-        }
-        let thread = root.thread.as_deref().map(thread_family);
-        let is_waiting = root.doing == Some(PartKind::Wait);
-        let who = root.name.as_deref().or(thread).unwrap_or(root.kind).into();
-        Culprit(who, root.doing.filter(|_| is_waiting), if is_waiting { root.site.focus.clone() } else { Vec::new() })
+        reason
     }
 }

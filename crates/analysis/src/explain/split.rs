@@ -1,81 +1,160 @@
-//! A request's latency in pieces that add up.
+//! A request's latency in pieces that add up, each with the evidence that leads on from it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
 };
 
-use dawdle_profile::{Request, Socket};
+use dawdle_profile::{Call, Request, RequestSource, Socket, SubjectKind};
 
 use super::{
     explanation::PartKind,
-    timeline::{Piece, Stretch, Timelines},
+    piece::{Edge, Piece, length, overlap},
+    timeline::Timelines,
 };
 
-pub(super) fn split(timelines: &Timelines<'_>, request: &Request) -> Vec<Piece> {
-    let of_stint = |stint: &dawdle_profile::Stint| {
-        let tid = stint.tid;
-        timelines.stretches(tid, &(stint.from_ns..stint.to_ns)).into_iter().map(move |stretch| (tid, stretch))
-    };
-    let stretches: Vec<(u32, Stretch)> = request.stints.iter().flat_map(of_stint).collect();
-    let (shares, mut pieces) = share_instants(&stretches, request);
-
+/// The part of the request that lies in `range`.
+pub(super) fn split(timelines: &Timelines<'_>, request: &Request, range: &Range<u64>) -> Vec<Piece> {
+    let (range, calls) = (overlap(range, &(request.start_ns..request.end_ns())), Calls::of(request));
+    let stints = request.stints.iter().map(|stint| (stint.tid, overlap(&(stint.from_ns..stint.to_ns), &range)));
+    let stretches =
+        stints.filter(|(_, range)| !range.is_empty()).flat_map(|(tid, range)| timelines.stretches(tid, &range));
+    let mut stretches = Vec::from_iter(stretches.flat_map(|stretch| calls.on_thread(timelines, stretch)));
+    let socket = request.socket.map(|Socket { tid, ns }| {
+        Piece::exact(
+            PartKind::Socket,
+            overlap(&(request.start_ns..request.start_ns + ns), &range),
+            Some(tid),
+            Edge::Ready,
+        )
+    });
+    let rest = socket.as_ref().map_or(range.start, |socket| socket.range.end.min(range.end))..range.end;
+    let gaps = share_instants(&mut stretches, &rest);
+    let mut pieces =
+        Vec::from_iter(socket.into_iter().chain(gaps.into_iter().flat_map(|gap| unscheduled(request, &calls, gap))));
     let mut between = BTreeMap::<u32, (Vec<Range<u64>>, f64)>::new();
-    for ((tid, stretch), ns) in stretches.iter().zip(shares).filter(|(_, ns)| *ns > 0.0) {
-        if stretch.wait.is_some() {
-            pieces.push(stretch.piece(*tid, ns));
+    for stretch in stretches.into_iter().filter(|stretch| stretch.ns > 0.0) {
+        if let (PartKind::Cpu, Some(tid)) = (stretch.kind, stretch.tid) {
+            let (ranges, total) = between.entry(tid).or_default();
+            ranges.push(stretch.range);
+            *total += stretch.ns;
         } else {
-            let (ranges, total) = between.entry(*tid).or_default();
-            ranges.push(stretch.range.clone());
-            *total += ns;
+            pieces.push(stretch);
         }
     }
     pieces.extend(between.iter().flat_map(|(&tid, (ranges, ns))| timelines.share_out(tid, ranges, *ns)));
+    pieces.retain(|piece| piece.ns > 0.0);
+    pieces.iter_mut().for_each(|piece| piece.request = Some((request.activity, request.name)));
     pieces
 }
 
-/// Each instant goes to the stretches of the first kind that covers it, in equal shares. Returns what each stretch
-/// got, and the pieces that none covers.
-fn share_instants(stretches: &[(u32, Stretch)], request: &Request) -> (Vec<f64>, Vec<Piece>) {
-    // At one time, ends come before starts.
-    let bounds = |(index, (_, stretch)): (usize, &(u32, Stretch))| {
-        [(stretch.range.start, true, index), (stretch.range.end, false, index)]
+/// The times for which a request waited for each call, in order. Of calls that overlap, it is the one that ends last.
+struct Calls(Vec<(Range<u64>, Edge)>);
+
+impl Calls {
+    fn of(request: &Request) -> Calls {
+        let (mut calls, mut counts) = (Vec::<&Call>::from_iter(&request.calls), BTreeMap::<_, usize>::new());
+        calls.iter().for_each(|call| *counts.entry((call.name, call.peer)).or_default() += 1);
+        calls.sort_by_key(|call| std::cmp::Reverse(call.to_ns));
+        let (mut spans, mut until) = (Vec::new(), u64::MAX);
+        for call in calls {
+            if call.from_ns < call.to_ns.min(until) {
+                spans.push((call.from_ns..call.to_ns.min(until), Edge::Call(*call, counts[&(call.name, call.peer)])));
+                until = call.from_ns;
+            }
+        }
+        spans.reverse();
+        Calls(spans)
+    }
+
+    /// Cuts a piece where calls begin and end. `inside` gives what a part in a call becomes, given the call's whole span.
+    fn cut(&self, piece: Piece, inside: impl Fn(Piece, &Range<u64>) -> Option<Piece>) -> Vec<Piece> {
+        let (mut parts, mut from) = (Vec::new(), piece.range.start);
+        let first = self.0.partition_point(|(span, _)| span.end <= from);
+        for (span, edge) in self.0[first..].iter().take_while(|(span, _)| span.start < piece.range.end) {
+            if let Some(part) = inside(Piece { edge: *edge, ..piece.within(span) }, span) {
+                parts.push(piece.within(&(std::mem::replace(&mut from, part.range.end)..part.range.start)));
+                parts.push(part);
+            }
+        }
+        parts.push(piece.within(&(from..piece.range.end)));
+        parts.retain(|part| !part.range.is_empty());
+        parts
+    }
+
+    fn on_thread(&self, timelines: &Timelines<'_>, stretch: Piece) -> Vec<Piece> {
+        let Some((event, wait)) = stretch.event.and_then(|event| Some((event, *event.wait()?))) else {
+            // The wait for a quick call is too short to be kept. Through a slow one with no wait, the thread ran.
+            return self.cut(stretch, |part, span| {
+                let event = timelines.sampled(part.tid?, span).find(|event| event.wait().is_some());
+                (length(span) <= 2 * timelines.wait_period_ns).then_some(Piece { kind: PartKind::Wait, event, ..part })
+            });
+        };
+        let is_for_call = match wait.subject.kind {
+            _ if self.0.is_empty() || stretch.edge != Edge::OfEvent => false,
+            SubjectKind::Server | SubjectKind::Answer | SubjectKind::Events => true,
+            SubjectKind::Futex => !timelines.view.is_contended(event.stack.frames),
+            _ => stretch.kind == PartKind::Queued,
+        };
+        if is_for_call { self.cut(stretch, |part, _| Some(part)) } else { vec![stretch] }
+    }
+}
+
+/// A time in which no thread had the request, split at the moment that it could go on.
+fn unscheduled(request: &Request, calls: &Calls, gap: Range<u64>) -> Vec<Piece> {
+    let before = request.stints.iter().filter(|stint| stint.to_ns <= gap.start).max_by_key(|stint| stint.to_ns);
+    let after = request.stints.iter().filter(|stint| stint.from_ns >= gap.end).min_by_key(|stint| stint.from_ns);
+    let (taker, taken_at) = (after.map(|stint| stint.tid), after.map_or(request.end_ns(), |stint| stint.from_ns));
+    let whole = match request.is_partial {
+        true => Piece { is_exact: false, ..Piece::exact(PartKind::Unknown, gap, None, Edge::None) },
+        false => Piece::exact(PartKind::Unscheduled, gap, taker, Edge::None),
     };
+    let since = before.map_or(request.start_ns, |stint| stint.from_ns);
+    let wake =
+        request.wakes.iter().filter(|wake| (since..=taken_at).contains(&wake.time_ns)).min_by_key(|wake| wake.time_ns);
+    let answered = calls.0.iter().rev().map(|(span, _)| span.end).find(|&end| end <= taken_at);
+    let answered = answered.filter(|&end| end >= before.map_or(request.start_ns, |stint| stint.to_ns));
+    // A program that marks its own requests and has no futures passes them from thread to thread through queues.
+    let is_queued =
+        request.source == RequestSource::Library && request.wakes.is_empty() && before.map(|stint| stint.tid) != taker;
+    let classify = |piece: Piece| match (piece.edge, wake) {
+        (Edge::Call(..), _) => vec![Piece { kind: PartKind::Unscheduled, is_exact: true, ..piece }],
+        _ if request.is_partial => vec![piece],
+        _ if answered.is_some_and(|end| end <= piece.range.start) => vec![Piece { edge: Edge::Ready, ..piece }],
+        (_, Some(wake)) => vec![
+            Piece { edge: Edge::Woken(*wake), ..piece.within(&(0..wake.time_ns)) },
+            Piece { edge: Edge::Ready, ..piece.within(&(wake.time_ns..u64::MAX)) },
+        ],
+        _ if is_queued => vec![Piece { edge: Edge::Ready, ..piece }],
+        _ => vec![piece],
+    };
+    calls.cut(whole, |part, _| Some(part)).into_iter().flat_map(classify).collect()
+}
+
+/// Each instant goes to the stretches of the first kind that covers it, in equal shares. Gives each stretch what it
+/// got, and returns the times that none covers.
+fn share_instants(stretches: &mut [Piece], range: &Range<u64>) -> Vec<Range<u64>> {
+    // At one time, ends come before starts.
+    let bounds =
+        |(index, stretch): (usize, &Piece)| [(stretch.range.start, true, index), (stretch.range.end, false, index)];
     let mut bounds: Vec<(u64, bool, usize)> = stretches.iter().enumerate().flat_map(bounds).collect();
     bounds.sort_unstable();
-    let (mut shares, mut uncovered) = (vec![0.0; stretches.len()], Vec::new());
-    let (mut active, mut last) = (BTreeSet::<(PartKind, usize)>::new(), request.start_ns);
-    if let Some(Socket { tid, ns }) = request.socket {
-        last += ns;
-        let range = request.start_ns..last;
-        uncovered.push(Piece {
-            kind: PartKind::Socket,
-            ns: ns as f64,
-            is_exact: true,
-            tid: Some(tid),
-            event: None,
-            range,
-        });
-    }
-    let mut leave_uncovered = |range: Range<u64>, taker: Option<u32>| {
-        let kind = if request.is_partial { PartKind::Unknown } else { PartKind::Unscheduled };
-        let ns = range.end.saturating_sub(range.start) as f64;
-        uncovered.push(Piece { kind, ns, is_exact: !request.is_partial, tid: taker, event: None, range });
-    };
+    stretches.iter_mut().for_each(|stretch| stretch.ns = 0.0);
+    let (mut active, mut last, mut gaps) = (BTreeSet::<(PartKind, usize)>::new(), range.start, Vec::new());
     for (time, is_start, index) in bounds {
         match active.first() {
             _ if time <= last => {}
-            None => leave_uncovered(last..time, Some(stretches[index].0)),
+            None => gaps.push(last..time),
             Some(&(first, _)) => {
                 let winners = || active.iter().take_while(move |(kind, _)| *kind == first);
                 let each = (time - last) as f64 / winners().count() as f64;
-                winners().for_each(|&(_, winner)| shares[winner] += each);
+                winners().for_each(|&(_, winner)| stretches[winner].ns += each);
             }
         }
         last = last.max(time);
-        let key = (stretches[index].1.kind, index);
+        let key = (stretches[index].kind, index);
         _ = if is_start { active.insert(key) } else { active.remove(&key) };
     }
-    leave_uncovered(last..request.end_ns(), None);
-    (shares, uncovered)
+    gaps.extend((last < range.end).then_some(last..range.end));
+    gaps
 }

@@ -6,11 +6,11 @@ use dawdle_profile::{Latencies, Outcome, Request, StringId};
 use serde::Serialize;
 
 use super::{
-    Explainer,
+    explainer::Explainer,
     explanation::Part,
     merge::{Likeness, merge},
+    piece::Piece,
     split::split,
-    timeline::Piece,
 };
 use crate::view::View;
 
@@ -51,7 +51,7 @@ pub fn tail_in_brief(view: &View, percentile: f64, most_parts: usize) -> Vec<Tai
     }
     let of_group = |(name, requests): (StringId, Vec<&Request>)| {
         Some(explainer.tail(
-            view.profile.string(name),
+            &view.profile.group_title(name),
             view.profile.latencies.get(&name)?,
             &requests,
             percentile,
@@ -105,12 +105,12 @@ impl Explainer<'_> {
                 tid: None,
                 thread: None,
                 exact: false,
-                ..self.part(merged, culprit.is_some(), None)
+                ..self.part(merged, culprit.is_some(), &[])
             })
             .collect();
         Tail {
             name: name.into(),
-            count: (!self.timelines.view.profile.counters.has_unseen_requests()).then(|| latencies.count()),
+            count: (!self.view.profile.counters.has_unseen_requests()).then(|| latencies.count()),
             seen: latencies.count(),
             typical_ns: latencies.percentile(50.0),
             tail_ns,
@@ -125,7 +125,7 @@ impl Explainer<'_> {
     fn mean(&self, requests: &[(&Request, f64)]) -> Vec<Piece> {
         let total: f64 = requests.iter().map(|(_, weight)| weight).sum();
         let scaled = |&(request, weight): &(&Request, f64)| {
-            split(&self.timelines, request)
+            split(&self.evidence.timelines, request, &(0..u64::MAX))
                 .into_iter()
                 .map(move |piece| Piece { ns: piece.ns * weight / total, ..piece })
         };
@@ -134,9 +134,7 @@ impl Explainer<'_> {
 
     fn totals(&mut self, pieces: &[Piece]) -> BTreeMap<Likeness, f64> {
         let mut totals = BTreeMap::new();
-        pieces
-            .iter()
-            .for_each(|piece| *totals.entry(self.likenesses.of(self.timelines.view, piece)).or_default() += piece.ns);
+        pieces.iter().for_each(|piece| *totals.entry(self.likenesses.of(self.view, piece)).or_default() += piece.ns);
         totals
     }
 }

@@ -1,37 +1,25 @@
 //! What one thread was doing between two times.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
-use dawdle_profile::{Event, State, ThreadId, Wait};
+use dawdle_profile::{Event, State, SubjectKind, ThreadId, Wait, counter};
 use rustc_hash::FxHashMap;
 
-use super::explanation::PartKind;
-use crate::view::{Doing, View};
+use super::{
+    explanation::PartKind,
+    piece::{Edge, Piece, length, overlap},
+};
+use crate::{
+    stacks::focus::own_chain,
+    view::{View, thread_family},
+};
 
 const SLACK_PERIODS: f64 = 4.0;
 /// A thread that waits again within this much time of its own has done nothing between.
 const RESUMED_WITHIN_NS: u64 = 2_000_000;
 const MAX_RESUMPTIONS: usize = 256;
-
-/// Some time, and the event that accounts for it.
-#[derive(Clone)]
-pub(super) struct Piece {
-    pub kind: PartKind,
-    pub ns: f64,
-    /// Its bounds were measured, and it is no share worked out from samples.
-    pub is_exact: bool,
-    pub tid: Option<u32>,
-    pub event: Option<Event>,
-    /// Where to look for its cause.
-    pub range: Range<u64>,
-}
-
-/// A stretch of a thread's time: part of a long wait, or without an event, what lies between those.
-pub(super) struct Stretch {
-    pub range: Range<u64>,
-    pub kind: PartKind,
-    pub wait: Option<Event>,
-}
+/// Whoever preempted a thread is taken to have kept the CPU for a time slice.
+const TIME_SLICE_NS: u64 = 10_000_000;
 
 /// Events by their index, in time order.
 #[derive(Default)]
@@ -39,25 +27,46 @@ struct Lane {
     /// Waits that were all kept, and so have exact bounds. They do not overlap.
     long: Vec<u32>,
     sampled: Vec<u32>,
+    /// Under its latest name.
+    thread: ThreadId,
+    /// It has waited for several descriptors at once, with nothing in hand.
+    is_loop: bool,
 }
 
 pub(super) struct Timelines<'a> {
     pub view: &'a View,
+    /// Shorter waits may not have been kept.
+    pub wait_period_ns: u64,
     lanes: FxHashMap<u32, Lane>,
     /// The samples of each CPU.
     cpus: FxHashMap<u32, Vec<u32>>,
 }
 
-/// The part of a wait before the thread was woken, and the part after.
-pub(super) fn phases(event: &Event, wait: &Wait) -> [(PartKind, Range<u64>); 2] {
-    let end = event.time_ns.saturating_add(wait.duration_ns);
-    let woken = end - wait.queued_ns.unwrap_or(0);
-    [(PartKind::Wait, event.time_ns..woken), (PartKind::Queued, woken..end)]
+/// When a wait's thread became runnable.
+pub(super) fn woken_at(event: &Event) -> u64 {
+    event.end_ns() - event.wait().and_then(|wait| wait.queued_ns).unwrap_or(0)
 }
 
-pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
-    let start = a.start.max(b.start);
-    start..a.end.min(b.end).max(start)
+/// The part of a wait before the thread was woken, the part that it was throttled, and the rest.
+fn phases(tid: u32, event: &Event, wait: &Wait) -> impl Iterator<Item = Piece> + use<> {
+    let (woken, event) = (woken_at(event), *event);
+    let allowed = woken + wait.throttled_ns();
+    let throttled = wait.throttled.map_or(Edge::None, |throttled| Edge::Throttled(throttled.quota));
+    [
+        (PartKind::Wait, event.time_ns..woken, Edge::OfEvent),
+        (PartKind::Queued, woken..allowed, throttled),
+        (PartKind::Queued, allowed..event.end_ns(), Edge::OfEvent),
+    ]
+    .into_iter()
+    .filter(|(_, range, _)| !range.is_empty())
+    .map(move |(kind, range, edge)| Piece { event: Some(event), ..Piece::exact(kind, range, Some(tid), edge) })
+}
+
+/// It could have been ended by any of several things.
+pub(super) fn is_multiplexed(event: &Event) -> bool {
+    event.wait().is_some_and(|wait| {
+        matches!(wait.subject.kind, SubjectKind::Events | SubjectKind::Answer | SubjectKind::Listener)
+    })
 }
 
 impl<'a> Timelines<'a> {
@@ -71,110 +80,171 @@ impl<'a> Timelines<'a> {
             let lane = lanes.entry(view.profile.thread(event.thread).tid).or_default();
             let is_long = event.wait().is_some_and(|wait| wait.duration_ns == event.weight_ns);
             if is_long { &mut lane.long } else { &mut lane.sampled }.push(index);
+            lane.thread = event.thread;
+            lane.is_loop = lane.is_loop
+                || is_multiplexed(&event) && event.activity.text().is_none() && !view.is_contended(event.stack.frames);
         }
-        Timelines { view, lanes, cpus }
+        let longest = view.profile.counters.get(&format!("{}longest_wait_period_ns", counter::GOVERNOR));
+        Timelines { view, wait_period_ns: longest.max(view.profile.info.period_ns), lanes, cpus }
     }
 
     /// Inlined, so that a search by time unpacks no other field.
     #[inline(always)]
-    fn event(&self, index: u32) -> Event {
+    pub fn event(&self, index: u32) -> Event {
         self.view.profile.events.at(index as usize)
     }
 
-    fn within(&self, indices: &[u32], range: &Range<u64>) -> impl Iterator<Item = Event> {
-        let at = |time| indices.partition_point(|&index| self.event(index).time_ns < time);
-        indices[at(range.start)..at(range.end)].iter().map(|&index| self.event(index))
+    pub fn thread(&self, tid: u32) -> Option<ThreadId> {
+        self.lanes.get(&tid).map(|lane| lane.thread)
     }
 
-    /// Who had most of the CPU that a waiting thread was queued for. Samples tell only of recorded threads, so unless
-    /// one of those had much of it, it is whoever had the CPU at the switch.
-    pub fn cpu_holder(&self, wait: &Event, range: &Range<u64>) -> Option<ThreadId> {
-        let samples = wait.cpu.and_then(|cpu| self.cpus.get(&cpu)).map_or(&[][..], Vec::as_slice);
-        let mut held = std::collections::BTreeMap::<ThreadId, u64>::new();
+    pub fn is_loop(&self, tid: u32) -> bool {
+        self.lanes.get(&tid).is_some_and(|lane| lane.is_loop)
+    }
+
+    pub fn loops(&self) -> Vec<u32> {
+        self.lanes.iter().filter(|(_, lane)| lane.is_loop).map(|(&tid, _)| tid).collect()
+    }
+
+    fn within<'s>(
+        &'s self,
+        indices: &'s [u32],
+        range: &Range<u64>,
+    ) -> impl DoubleEndedIterator<Item = Event> + use<'s, 'a> {
+        let at = |time| indices.partition_point(|&index| self.event(index).time_ns < time);
+        indices[at(range.start)..at(range.end.max(range.start))].iter().map(|&index| self.event(index))
+    }
+
+    /// The thread's samples and short waits that begin in `range`.
+    pub fn sampled<'s>(&'s self, tid: u32, range: &Range<u64>) -> impl DoubleEndedIterator<Item = Event> + use<'s, 'a> {
+        self.within(self.lanes.get(&tid).map_or(&[][..], |lane| &lane.sampled), range)
+    }
+
+    /// The thread's long waits that reach into `range`.
+    pub fn waits<'s>(&'s self, tid: u32, range: &Range<u64>) -> impl DoubleEndedIterator<Item = Event> + use<'s, 'a> {
+        let long = self.lanes.get(&tid).map_or(&[][..], |lane| &lane.long);
+        let first = long.partition_point(|&wait| self.event(wait).end_ns() <= range.start);
+        self.within(&long[first..], &(0..range.end))
+    }
+
+    /// Who had much of the CPU that a waiting thread was queued for, and for how long. Samples tell only of recorded
+    /// threads, and the switch only of the last thread to have it.
+    pub fn cpu_holder(&self, event: &Event, range: &Range<u64>) -> Option<(ThreadId, u64)> {
+        let (profile, least_ns) = (&self.view.profile, length(range) / 4);
+        let wait = event.wait().filter(|_| profile.counters.get(counter::THROTTLED_NS) == 0)?;
+        let samples = event.cpu.and_then(|cpu| self.cpus.get(&cpu)).map_or(&[][..], Vec::as_slice);
+        let mut held = BTreeMap::<&str, BTreeMap<ThreadId, u64>>::new();
         for sample in self.within(samples, range) {
-            let ns = held.entry(sample.thread).or_default();
+            let family = thread_family(profile.string(profile.thread(sample.thread).name));
+            let ns = held.entry(family).or_default().entry(sample.thread).or_default();
             *ns = ns.saturating_add(sample.weight_ns);
         }
-        let busiest = held.into_iter().max_by_key(|&(_, ns)| ns).filter(|&(_, ns)| ns >= (range.end - range.start) / 4);
-        busiest.map(|(thread, _)| thread).or(wait.wait()?.queued_behind)
+        let total =
+            |threads: &BTreeMap<ThreadId, u64>| threads.values().fold(0u64, |total, &ns| total.saturating_add(ns));
+        let by_samples = held.values().max_by_key(|threads| total(threads)).and_then(|threads| {
+            Some((*threads.iter().max_by_key(|(_, ns)| **ns)?.0, total(threads).min(length(range))))
+        });
+        let by_switch = wait.queued_behind.zip(match wait.held_ns {
+            Some(ns) => Some(length(&overlap(&(event.end_ns().saturating_sub(ns)..event.end_ns()), range))),
+            None => Some(wait.duration_ns.min(length(range)))
+                .filter(|_| wait.state == State::Preempted && wait.duration_ns <= TIME_SLICE_NS),
+        });
+        [by_switch, by_samples].into_iter().flatten().filter(|&(_, ns)| ns > least_ns).max_by_key(|&(_, ns)| ns)
     }
 
     /// The waits with which the thread went straight on from this one, for the same activity.
     pub fn resumptions(&self, wait: Event) -> impl Iterator<Item = Event> {
-        let long = self.lanes.get(&self.view.profile.thread(wait.thread).tid).map_or(&[][..], |lane| &lane.long);
-        let later = &long[long.partition_point(|&index| self.event(index).time_ns <= wait.time_ns)..];
+        let later = self.waits(self.view.profile.thread(wait.thread).tid, &(wait.end_ns()..u64::MAX));
         let mut last_end = wait.end_ns();
         let follows = move |next: &Event| {
             let gap = next.time_ns.saturating_sub(std::mem::replace(&mut last_end, next.end_ns()));
             gap <= RESUMED_WITHIN_NS && next.activity == wait.activity
         };
         let is_blocked = |next: &Event| next.wait().is_some_and(|wait| wait.state != State::Preempted);
-        later.iter().take(MAX_RESUMPTIONS).map(|&index| self.event(index)).take_while(follows).filter(is_blocked)
+        later.take(MAX_RESUMPTIONS).take_while(follows).filter(is_blocked)
     }
 
-    /// They cover `range`, in order.
-    pub fn stretches(&self, tid: u32, range: &Range<u64>) -> Vec<Stretch> {
-        let long = self.lanes.get(&tid).map_or(&[][..], |lane| &lane.long);
-        let first = long.partition_point(|&wait| self.event(wait).time_ns <= range.start).saturating_sub(1);
+    /// They cover `range`, in order. Those without an event lie between the long waits.
+    pub fn stretches(&self, tid: u32, range: &Range<u64>) -> Vec<Piece> {
         let (mut stretches, mut covered) = (Vec::new(), range.start);
-        for event in long[first..].iter().map(|&wait| self.event(wait)).take_while(|wait| wait.time_ns < range.end) {
-            for (kind, phase) in event.wait().into_iter().flat_map(|wait| phases(&event, wait)) {
-                let phase = overlap(&phase, &(covered..range.end));
-                if !phase.is_empty() {
-                    stretches.push(Stretch { range: covered..phase.start, kind: PartKind::Cpu, wait: None });
-                    covered = phase.end;
-                    stretches.push(Stretch { range: phase, kind, wait: Some(event) });
+        let between = |range| Piece::exact(PartKind::Cpu, range, Some(tid), Edge::None);
+        for event in self.waits(tid, range) {
+            for phase in event.wait().into_iter().flat_map(|wait| phases(tid, &event, wait)) {
+                let phase = phase.within(&(covered..range.end));
+                if !phase.range.is_empty() {
+                    stretches.push(between(std::mem::replace(&mut covered, phase.range.end)..phase.range.start));
+                    stretches.push(phase);
                 }
             }
         }
-        stretches.push(Stretch { range: covered..range.end, kind: PartKind::Cpu, wait: None });
+        stretches.push(between(covered..range.end));
         stretches.retain(|stretch| !stretch.range.is_empty());
         stretches
     }
 
     /// Shares `ns` out by the weights of the thread's samples and short waits in `ranges`.
     pub fn share_out(&self, tid: u32, ranges: &[Range<u64>], ns: f64) -> Vec<Piece> {
-        let sampled = self.lanes.get(&tid).map_or(&[][..], |lane| &lane.sampled);
-        let events: Vec<Event> = ranges.iter().flat_map(|range| self.within(sampled, range)).collect();
+        let events: Vec<Event> = ranges.iter().flat_map(|range| self.sampled(tid, range)).collect();
         let weight: f64 = events.iter().map(|event| event.weight_ns as f64).sum();
         let unknown = Piece {
-            kind: PartKind::Unknown,
             ns,
             is_exact: false,
-            tid: Some(tid).filter(|&tid| tid != 0),
-            event: None,
-            range: 0..0,
+            ..Piece::exact(PartKind::Unknown, 0..0, Some(tid).filter(|&tid| tid != 0), Edge::None)
         };
         // Time far beyond what was sampled was lost, or spent in waits that were not recorded.
         let believable = weight * 1.5 + SLACK_PERIODS * self.view.profile.info.period_ns as f64;
         let accounted = if ns > believable || weight == 0.0 { weight } else { ns };
-        let rest = (accounted < ns).then(|| Piece { ns: ns - accounted, ..unknown.clone() });
-        let pieces_of = |event: Event| {
-            let unknown = unknown.clone();
-            self.view.parts(&event).map(move |(doing, part)| {
-                let [blocked, queued] =
-                    event.wait().map_or([(PartKind::Cpu, 0..0), (PartKind::Cpu, 0..0)], |wait| phases(&event, wait));
-                let (kind, range) = if doing == Doing::Queued { queued } else { blocked };
-                Piece { kind, ns: accounted * part as f64 / weight, event: Some(event), range, ..unknown.clone() }
-            })
-        };
-        events.into_iter().flat_map(pieces_of).chain(rest).collect()
+        let mut pieces = Vec::from_iter((accounted < ns).then(|| Piece { ns: ns - accounted, ..unknown.clone() }));
+        for event in events.into_iter().filter(|event| event.weight_ns > 0) {
+            let ns = accounted * event.weight_ns as f64 / weight;
+            match event.wait().filter(|wait| wait.duration_ns > 0) {
+                Some(wait) => pieces.extend(phases(tid, &event, wait).map(|phase| Piece {
+                    ns: ns * phase.ns / wait.duration_ns as f64,
+                    is_exact: false,
+                    ..phase
+                })),
+                None => pieces.push(Piece {
+                    kind: PartKind::Cpu,
+                    ns,
+                    event: Some(event),
+                    range: event.time_ns..event.time_ns,
+                    ..unknown.clone()
+                }),
+            }
+        }
+        pieces
     }
 
     /// All of a thread's time in `range`.
     pub fn pieces(&self, tid: u32, range: &Range<u64>) -> Vec<Piece> {
         let (waits, between): (Vec<_>, Vec<_>) =
-            self.stretches(tid, range).into_iter().partition(|stretch| stretch.wait.is_some());
-        let between: Vec<Range<u64>> = between.into_iter().map(|stretch| stretch.range).collect();
-        let mut pieces =
-            self.share_out(tid, &between, between.iter().map(|range| (range.end - range.start) as f64).sum());
-        pieces.extend(waits.iter().map(|stretch| stretch.piece(tid, (stretch.range.end - stretch.range.start) as f64)));
-        pieces
+            self.stretches(tid, range).into_iter().partition(|stretch| stretch.event.is_some());
+        let ranges = Vec::from_iter(between.iter().map(|stretch| stretch.range.clone()));
+        [self.share_out(tid, &ranges, between.iter().map(|stretch| stretch.ns).sum()), waits].concat()
     }
-}
 
-impl Stretch {
-    pub fn piece(&self, tid: u32, ns: f64) -> Piece {
-        Piece { kind: self.kind, ns, is_exact: true, tid: Some(tid), event: self.wait, range: self.range.clone() }
+    /// Since when the thread had been doing what it did last in `range`: one wait, or running for one request or in
+    /// one place.
+    pub fn last_occupation(&self, tid: u32, range: &Range<u64>) -> u64 {
+        let mut since = range.end;
+        let is_blocked = |event: &Event| event.wait().is_some_and(|wait| wait.state != State::Preempted);
+        let last_wait = self.waits(tid, range).rev().find(is_blocked);
+        let running = last_wait.map_or(range.start, |wait| wait.end_ns().clamp(range.start, range.end))..range.end;
+        if let Some(wait) = last_wait.filter(|_| length(&running) <= self.wait_period_ns) {
+            return wait.time_ns.max(range.start);
+        }
+        let place = |event: &Event| {
+            (event.activity, event.activity.text().is_none().then(|| own_chain(self.view, event.stack)))
+        };
+        let mut samples = self.sampled(tid, &running).rev().filter(|event| event.wait().is_none()).peekable();
+        // The very last sample may already be of the step that ended the work.
+        let last = samples.next().map(|last| place(samples.peek().unwrap_or(&last)));
+        for sample in samples {
+            if Some(place(&sample)) != last {
+                return since;
+            }
+            since = sample.time_ns;
+        }
+        since
     }
 }

@@ -18,6 +18,22 @@ fn contains_any(name: &str, parts: &[String]) -> bool {
     parts.iter().any(|part| name.contains(&part.to_lowercase()))
 }
 
+/// As reports print it: `Mutex<T>::lock` without its type arguments.
+fn bare(function: &str) -> String {
+    let mut depth = 0usize;
+    let is_outside = |c: &char| {
+        let was_outside = depth == 0;
+        depth = (depth + usize::from(*c == '<')).saturating_sub(usize::from(*c == '>'));
+        was_outside && depth == 0
+    };
+    // `<Type<T>>::method` is its type's.
+    let own = function
+        .strip_prefix('<')
+        .and_then(|rest| rest.rsplit_once(">::"))
+        .map_or(function.into(), |(owner, name)| format!("{owner}::{name}"));
+    own.chars().filter(is_outside).collect()
+}
+
 impl View {
     pub fn new(profile: Profile, filter: &Filter) -> View {
         let mut view = View::with_all_events(profile, filter);
@@ -87,13 +103,17 @@ impl Filter {
     }
 
     /// Everything but the time range. What goes by names is worked out once, and not for each event.
-    fn of_events<'a>(&'a self, view: &View) -> impl FnMut(&View, &Event) -> bool + use<'a> {
+    pub(crate) fn of_events<'a>(&'a self, view: &View) -> impl FnMut(&View, &Event) -> bool + use<'a> {
         let (profile, matcher) = (&view.profile, Matcher::new(self, &view.profile));
         let threads: Vec<bool> = profile
             .threads()
             .map(|(_, thread)| self.allows_process(profile, thread) && self.allows_thread(profile, thread))
             .collect();
-        let stacks = (!self.functions.is_empty()).then(|| view.stacks_with(|name| contains_any(name, &self.functions)));
+        let stacks = (!self.functions.is_empty()).then(|| {
+            view.stacks_with(|name| {
+                contains_any(name, &self.functions) || name.contains('<') && contains_any(&bare(name), &self.functions)
+            })
+        });
         let mut labels = FxHashMap::<StringId, bool>::default();
         move |view, event| {
             let has_function = |has: &Vec<bool>| has[event.stack.frames.index()] || has[event.kernel_stack.index()];

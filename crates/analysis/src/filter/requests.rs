@@ -79,7 +79,7 @@ fn choose(profile: &mut Profile, keep: impl Fn(&Request) -> bool, is_of_kept: bo
             (group.kept, group.has_lost_some) = (group.kept + 1, group.has_lost_some || !is_chosen);
             if is_chosen {
                 group.each_once.add(request.latency_ns);
-                group.weighted.add_sampled(request.latency_ns, request.weight);
+                group.weighted.add_sampled(&request);
             }
         }
         let weight = if is_of_kept { 1 } else { request.weight };

@@ -2,8 +2,8 @@
 
 use std::{hash::BuildHasher, ops::Range};
 
-use dawdle_profile::{Request, RequestId, Requests, StringId};
-use rustc_hash::FxBuildHasher;
+use dawdle_profile::{Request, RequestId, Requests, StringId, Trace};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub(crate) struct Lifetime {
     pub id: RequestId,
@@ -19,6 +19,7 @@ pub(crate) struct Lifetimes {
     /// By bucket, process, id and start.
     all: Vec<Lifetime>,
     bucket_starts: Vec<u32>,
+    traces: FxHashMap<RequestId, Trace>,
 }
 
 /// Ids that count up stay side by side, so that events in time order find them in the cache.
@@ -28,7 +29,9 @@ fn bucket(pid: u32, activity: u64, buckets: usize) -> usize {
 
 impl Lifetimes {
     pub fn of(requests: &Requests) -> Lifetimes {
+        let mut traces = FxHashMap::default();
         let lifetime = |request: Request| {
+            traces.extend(request.trace.map(|trace| (request.id, trace)));
             let Request { id, pid, name, activity, start_ns, .. } = request;
             Lifetime { id, pid, name, activity, start_ns, end_ns: request.end_ns() }
         };
@@ -38,7 +41,11 @@ impl Lifetimes {
         let mut bucket_starts = vec![0; buckets + 1];
         all.iter().for_each(|it| bucket_starts[bucket(it.pid, it.activity, buckets) + 1] += 1);
         (1..=buckets).for_each(|at| bucket_starts[at] += bucket_starts[at - 1]);
-        Lifetimes { all, bucket_starts }
+        Lifetimes { all, bucket_starts, traces }
+    }
+
+    pub fn trace(&self, id: RequestId) -> Option<Trace> {
+        self.traces.get(&id).copied()
     }
 
     /// Ids are used again, so it takes a time to tell which request one means.

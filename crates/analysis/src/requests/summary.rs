@@ -2,8 +2,10 @@
 
 use std::{borrow::Borrow, cmp::Reverse, collections::BTreeMap};
 
-use dawdle_profile::{Latencies, Profile, Request, RequestSource, StringId, counter};
+use dawdle_profile::{Activity, Latencies, Profile, Request, RequestSource, StringId, counter};
 use serde::Serialize;
+
+use crate::view::View;
 
 #[derive(Debug, Serialize)]
 pub struct RequestSummary {
@@ -18,6 +20,13 @@ pub struct RequestSummary {
 #[derive(Debug, Serialize)]
 pub struct RequestGroup {
     pub name: String,
+    /// With its program, where another has a group of that name.
+    #[serde(skip)]
+    pub title: String,
+    /// For requests from sockets, whose groups are each one program's.
+    pub process: Option<String>,
+    /// Of those seen.
+    pub errors: u64,
     /// `None` if the probes were out for a part of the time.
     pub count: Option<u64>,
     /// How many the other figures are of.
@@ -39,13 +48,16 @@ pub struct Bar {
     pub count: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct RequestFacts {
     /// Unique in the profile.
     pub id: String,
     pub parent: Option<String>,
     pub source: Option<&'static str>,
     pub pid: u32,
+    pub process: Option<String>,
+    pub status: Option<String>,
+    pub trace_id: Option<String>,
     pub activity: String,
     pub name: String,
     pub start_ns: u64,
@@ -55,8 +67,12 @@ pub struct RequestFacts {
 }
 
 impl RequestFacts {
-    pub(crate) fn of(request: &Request, profile: &Profile) -> RequestFacts {
+    pub(crate) fn of(request: &Request, view: &View) -> RequestFacts {
+        let profile = &view.profile;
         RequestFacts {
+            process: view.process_of(request).map(String::from),
+            status: Some(profile.string(request.status).to_owned()).filter(|status| !status.is_empty()),
+            trace_id: request.trace.and_then(|trace| Activity::Trace(trace.id).text()),
             id: request.id.0.to_string(),
             parent: request.parent.map(|parent| parent.0.to_string()),
             source: (request.source != RequestSource::Unknown).then(|| request.source.word()),
@@ -95,14 +111,15 @@ pub(crate) fn slowest<R: Borrow<Request>>(requests: impl Iterator<Item = R>, cou
 }
 
 /// The groups with the most requests come first.
-pub fn requests(profile: &Profile, slowest_count: usize) -> RequestSummary {
+pub fn requests(view: &View, slowest_count: usize) -> RequestSummary {
+    let profile = &view.profile;
     let mut groups: Vec<_> =
         profile.latencies.iter().map(|(&name, latencies)| group(profile, name, latencies)).collect();
     groups.sort_by_key(|group| Reverse(group.seen));
     let slowest = slowest(profile.requests.unordered(), slowest_count);
     RequestSummary {
         groups,
-        slowest: slowest.iter().map(|request| RequestFacts::of(request, profile)).collect(),
+        slowest: slowest.iter().map(|request| RequestFacts::of(request, view)).collect(),
         faults: profile.counters.group(counter::REQUEST_FAULTS).map(|(word, count)| (word.into(), count)).collect(),
     }
 }
@@ -117,7 +134,11 @@ fn group(profile: &Profile, name: StringId, latencies: &Latencies) -> RequestGro
     let histogram = bars.into_iter().map(|(from_ns, count)| Bar { from_ns, count }).collect();
     RequestGroup {
         name: profile.string(name).into(),
-        count: (!profile.counters.has_unseen_requests()).then(|| latencies.count()),
+        title: profile.group_title(name).into(),
+        process: profile.program_of(name).map(String::from),
+        errors: latencies.errors,
+        count: (!profile.counters.has_unseen_requests() || profile.program_of(name).is_some())
+            .then(|| latencies.count()),
         seen: latencies.count(),
         estimated: latencies.is_estimate,
         p50_ns,

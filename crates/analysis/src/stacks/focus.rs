@@ -94,6 +94,9 @@ pub(crate) fn focus(view: &NamedProfile, stack: UserStack, kernel_stack: StackId
             // Without any names, addresses are all there is to go by.
             let has_names = all.iter().any(|step| step.is_named && !step.is_library);
             let called = all[last_own + 1..].iter().find(|step| step.is_named).or(all.get(last_own + 1));
+            // Its caller says which call it is, and it says nothing.
+            let called =
+                called.filter(|step| view.functions.name(step.function) != "syscall" || !all[last_own].is_named);
             let is_glue = called.is_some() && has_names && !all[last_own].is_named;
             let innermost = Some(&all[last_own]).filter(|_| !is_glue);
             callers.filter(|step| step.is_named || !has_names).chain(innermost).chain(called).copied().collect()

@@ -1,13 +1,12 @@
 //! Telling waits for work from waits that hold work up. It is a judgement by names and shapes, which `docs/reports.md`
 //! spells out; idle waits are set apart and never dropped.
 
-use dawdle_profile::{Activity, End, Event, Profile, StackId, State, UserStack, WakerKind};
+use std::cell::LazyCell;
+
+use dawdle_profile::{Activity, End, Event, Profile, Requests, StackId, State, SubjectKind, UserStack, WakerKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{focus::own_depth, named::NamedProfile};
-
-/// Only this many innermost functions say what a wait is for.
-const TELLING_FRAMES: usize = 12;
 
 /// A recording of everything has dawdle in it, which sleeps only until there is more to record.
 const OWN_PROCESS: &str = "dawdle";
@@ -25,7 +24,11 @@ const CONTENDED_FUNCTIONS: [&str; 7] = [
     "secure_write",
 ];
 /// Parts of the names of functions in which runtimes keep threads that have nothing to do.
-const PARKING_FUNCTIONS: [&str; 16] = [
+const PARKING_FUNCTIONS: [&str; 20] = [
+    "Thread_cache::park",
+    "wait_for_tasks",
+    "getevent_thread_routine",
+    "THD::wait_for_work",
     "runtime.stopm",
     "runtime.stoplockedm",
     "runtime.sysmon",
@@ -70,49 +73,97 @@ fn call(kernel_function: &str) -> Option<Call> {
     })
 }
 
-/// A thread and its two stacks.
-type Site = (u32, StackId, StackId);
+/// Python waits for its queues as it does for its locks.
+const ANY_PYTHON_WAIT: &str = "PyThread_acquire_lock";
+/// A request that begins this soon after a wait is what the thread waited for.
+const TAKEN_UP_WITHIN_NS: u64 = 2_000_000;
+
+/// A thread, its two stacks, and what it waited on.
+type Site = (u32, StackId, StackId, SubjectKind);
+
+/// What is known of a site.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Signs {
+    stack: UserStack,
+    is_main_thread: bool,
+    is_woken_by_threads: bool,
+}
+
+/// What is known of the waits of all threads with one user stack.
+#[derive(Default)]
+struct Habit {
+    waiters: FxHashSet<u32>,
+    /// By the thread that ended them, their weight.
+    wakers: FxHashMap<u32, u64>,
+    /// How many ended, and after how many of those the thread took a request up.
+    ended: u64,
+    before_requests: u64,
+}
+
+impl Habit {
+    /// Not every request is kept.
+    fn precedes_requests(&self) -> bool {
+        self.before_requests > 0 && self.before_requests * 4 >= self.ended
+    }
+
+    /// Those who wait for a lock let each other through. Those who wait for work get it from someone else.
+    fn is_fed_by_others(&self) -> bool {
+        let weight = |is_own: bool| {
+            self.wakers
+                .iter()
+                .filter(|(tid, _)| self.waiters.contains(tid) == is_own)
+                .map(|(_, &ns)| u128::from(ns))
+                .sum::<u128>()
+        };
+        self.waiters.len() > 1 && weight(false) >= 9 * weight(true)
+    }
+}
 
 pub(crate) struct Idle(FxHashSet<Site>);
 
 #[inline(always)]
 fn site(profile: &Profile, event: &Event) -> Option<Site> {
-    // A thread that works for something is not waiting for work.
-    event
-        .wait()
-        .filter(|wait| wait.state == State::Sleep && matches!(event.activity, Activity::None | Activity::Unknown))?;
-    Some((profile.thread(event.thread).tid, event.stack.frames, event.kernel_stack))
+    // A thread that works for something is not waiting for work, and nor is one that waits for its own call.
+    let wait = event.wait().filter(|wait| {
+        wait.state == State::Sleep && !matches!(wait.subject.kind, SubjectKind::Server | SubjectKind::Answer)
+    })?;
+    matches!(event.activity, Activity::None | Activity::Unknown)
+        .then(|| (profile.thread(event.thread).tid, event.stack.frames, event.kernel_stack, wait.subject.kind))
 }
 
 impl Idle {
-    pub fn find(view: &NamedProfile) -> Idle {
-        // Each with its user stack, whether it is a main thread's, and whether a thread ever ended a wait there.
-        let mut sites = FxHashMap::<Site, (UserStack, bool, bool)>::default();
-        let (mut own, has_wakers) = (FxHashSet::default(), view.has_wakers());
-        let is_own = |thread| view.profile.string(view.profile.thread(thread).process) == OWN_PROCESS;
-        for event in view.profile.events.waits() {
-            if let Some(site) = site(&view.profile, &event) {
-                // Where wake-ups are not seen, any may have been a thread's.
-                let by_thread = event.wait().is_some_and(|wait| {
-                    let is_unseen = wait.queued_ns.is_none() || !has_wakers;
-                    wait.waker.is_some_and(|waker| waker.kind == WakerKind::Thread || is_unseen)
-                });
-                // Such a wait ends when the program does.
-                let by_thread = by_thread && event.weight_ns / 9 < view.profile.duration_ns() / 10;
-                let is_main = view.profile.thread(event.thread).pid == site.0;
-                let first = || {
-                    own.extend(is_own(event.thread).then_some(site));
-                    (event.stack, is_main, false)
-                };
-                sites.entry(site).or_insert_with(first).2 |= by_thread;
+    pub fn find(view: &NamedProfile, requests: &Requests) -> Idle {
+        let (mut sites, mut habits) = (FxHashMap::<Site, Signs>::default(), FxHashMap::<StackId, Habit>::default());
+        let (mut own, has_wakers, profile) = (FxHashSet::default(), view.has_wakers(), &view.profile);
+        let taken_up = LazyCell::new(|| first_stints(requests));
+        for event in profile.events.waits() {
+            let Some((site, wait)) = site(profile, &event).zip(event.wait()) else { continue };
+            // Where wake-ups are not seen, any may have been a thread's.
+            let is_unseen = wait.queued_ns.is_none() || !has_wakers;
+            // A wait as long as the recording ends when the program does.
+            let by_thread = wait.waker.is_some_and(|waker| waker.kind == WakerKind::Thread || is_unseen)
+                && event.weight_ns / 9 < profile.duration_ns() / 10;
+            let thread = profile.thread(event.thread);
+            let first = || {
+                own.extend((profile.string(thread.process) == OWN_PROCESS).then_some(site));
+                habits.entry(site.1).or_default().waiters.insert(site.0);
+                Signs { stack: event.stack, is_main_thread: thread.pid == site.0, is_woken_by_threads: false }
+            };
+            sites.entry(site).or_insert_with(first).is_woken_by_threads |= by_thread;
+            if let Some(habit) = habits.get_mut(&site.1).filter(|_| by_thread && site.3 != SubjectKind::Events) {
+                let (end, waker) = (event.end_ns(), wait.waker.and_then(|waker| waker.thread));
+                let next = taken_up.get(&site.0).and_then(|times| times.get(times.partition_point(|&time| time < end)));
+                habit.ended += 1;
+                habit.before_requests += u64::from(next.is_some_and(|time| time - end < TAKEN_UP_WITHIN_NS));
+                let ns = habit.wakers.entry(waker.map_or(site.0, |waker| profile.thread(waker).tid)).or_default();
+                *ns = ns.saturating_add(event.weight_ns);
             }
         }
         let mut verdicts = FxHashMap::default();
-        sites.retain(|&(_, _, kernel_stack), &mut (stack, is_main, is_woken)| {
+        sites.retain(|&(_, stack, kernel_stack, subject), &mut signs| {
             // The agents have judged, and a sum has an activity for each sleep that they found not to be idle.
-            *verdicts.entry((stack, kernel_stack, is_main, is_woken)).or_insert_with(|| {
-                !view.profile.has_timeline() || is_idle(view, stack, kernel_stack, is_main, is_woken)
-            })
+            let judge = || !profile.has_timeline() || is_idle(view, kernel_stack, subject, signs, &habits[&stack]);
+            *verdicts.entry((signs, kernel_stack, subject)).or_insert_with(judge)
         });
         Idle(sites.into_keys().chain(own).collect())
     }
@@ -123,38 +174,58 @@ impl Idle {
     }
 }
 
-fn is_idle(
-    view: &NamedProfile,
-    stack: UserStack,
-    kernel_stack: StackId,
-    is_main_thread: bool,
-    is_woken_by_threads: bool,
-) -> bool {
+/// By thread, when it began to work for each request, in order.
+fn first_stints(requests: &Requests) -> FxHashMap<u32, Vec<u64>> {
+    let mut times = FxHashMap::<u32, Vec<u64>>::default();
+    for request in requests.unordered() {
+        let firsts = request.stints.chunk_by(|a, b| a.tid == b.tid).map(|run| run[0]);
+        firsts.for_each(|stint| times.entry(stint.tid).or_default().push(stint.from_ns));
+    }
+    times.values_mut().for_each(|times| times.sort_unstable());
+    times
+}
+
+fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, signs: Signs, habit: &Habit) -> bool {
+    let Signs { stack, is_main_thread, is_woken_by_threads } = signs;
+    let names = || view.telling_names(stack.frames);
     if stack.is_of_kernel_thread() {
         return true;
     }
-    let names = || view.functions_of(stack.frames).take(TELLING_FRAMES).map(|id| view.functions.name(id));
-    if names().any(is_contended) {
+    if names().any(|name| is_contended(name) && !(name.starts_with(ANY_PYTHON_WAIT) && habit.precedes_requests()))
+        || view.is_sending(kernel_stack)
+    {
         return false;
     }
-    if names().any(|name| PARKING_FUNCTIONS.iter().any(|part| name.contains(part))) {
+    if names().any(|name| PARKING_FUNCTIONS.iter().any(|part| name.contains(part)))
+        || matches!(subject, SubjectKind::Listener | SubjectKind::Client)
+    {
         return true;
     }
     // A wait that is next to the thread's start function is its main loop.
     let within = |depth| stack.end == End::Root && own_depth(view, stack.frames) <= depth;
+    let is_in_pool = || {
+        habit.is_fed_by_others()
+            && names().any(|name| ["cond_", "Park", "::park"].iter().any(|part| name.contains(part)))
+    };
     match view.functions_of(kernel_stack).find_map(|id| call(view.functions.name(id))) {
         Some(Call::Listen) => true,
-        Some(Call::Poll) => within(4),
-        Some(Call::Futex) => !is_main_thread && (within(2) || !is_woken_by_threads),
+        Some(Call::Poll) => {
+            within(4) || habit.precedes_requests() || subject != SubjectKind::Unknown && !is_woken_by_threads
+        }
+        Some(Call::Futex) => {
+            habit.precedes_requests() || !is_main_thread && (within(2) || !is_woken_by_threads || is_in_pool())
+        }
         Some(Call::Sleep) => !is_main_thread && within(1),
-        None => false,
+        None => subject == SubjectKind::Pipe && habit.precedes_requests(),
     }
 }
 
 pub(crate) fn is_contended(function: &str) -> bool {
-    let has_word =
-        || words(own_name(function)).any(|word| CONTENDED_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)));
-    CONTENDED_FUNCTIONS.contains(&function) || has_word()
+    CONTENDED_FUNCTIONS.contains(&function) || names_lock(function)
+}
+
+pub(crate) fn names_lock(function: &str) -> bool {
+    words(own_name(function)).any(|word| CONTENDED_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
 }
 
 /// Without its path and its type arguments.

@@ -4,3 +4,4 @@ pub(crate) mod focus;
 pub(crate) mod idle;
 mod library;
 pub(crate) mod named;
+pub(crate) mod subject;

@@ -94,7 +94,7 @@ fn keys(view: &View, value: Value) -> Vec<Key<'_>> {
     let profile = &view.profile;
     let keys = match value {
         Value::Word(word) => vec![(word.into(), None, None)],
-        Value::Name(name) => vec![(profile.string(name).into(), None, None)],
+        Value::Name(name) => vec![(profile.group_title(name), None, None)],
         Value::Thread(id) => {
             let (pid, tid) = profile.real_ids(id);
             vec![(profile.string(profile.thread(id).name).into(), pid, tid)]

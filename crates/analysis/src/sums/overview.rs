@@ -1,8 +1,8 @@
 //! The default report: where the time went, and the stacks that have the most of each kind.
 
-use std::{cmp::Reverse, hash::Hash};
+use std::{cmp::Reverse, collections::BTreeMap, hash::Hash};
 
-use dawdle_profile::{StackId, State, StringId, Thread, UserStack, Wait, WakerKind};
+use dawdle_profile::{Event, Quota, StackId, State, StringId, Subject, Thread, UserStack, WakerKind, counter};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
@@ -11,8 +11,12 @@ use super::{
     stack_key::StackKey,
 };
 use crate::{
-    stacks::focus::{Label, focus},
-    view::{Doing, Times, View, add, thread_family},
+    explain::stalls::Diagnosis,
+    stacks::{
+        focus::{Label, focus},
+        subject::WaitedOn,
+    },
+    view::{Doing, Times, View, add, scale, thread_family},
 };
 
 /// CPU time is spread over many callers, and is best shown by where it is spent.
@@ -26,10 +30,20 @@ pub struct Overview {
     pub processes: usize,
     pub threads: usize,
     pub times: Times,
+    /// The part of the time queued that cgroups' quotas caused, the most first.
+    pub throttled: Vec<Throttling>,
     pub running: Vec<Row>,
     pub queued: Vec<Row>,
     pub blocked: Vec<Row>,
     pub idle: Vec<Row>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Throttling {
+    pub ns: u64,
+    pub cgroup: String,
+    pub quota_ns: u64,
+    pub period_ns: u64,
 }
 
 /// All the time whose stacks end in these frames.
@@ -43,14 +57,19 @@ pub struct Row {
     /// For blocked time: the state that has most of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<&'static str>,
+    /// For blocked time: what most of it was spent waiting on.
+    pub waited_on: Option<WaitedOn>,
     /// What ended most of a blocked row, or held the CPU for most of a queued one.
     pub cause: Option<Cause>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Cause {
-    /// A waker's kind, or `open` for waits that nothing had ended.
+    /// A waker's kind, `quota`, or `open` for waits that nothing had ended.
     pub kind: &'static str,
+    /// The stack is what the thread did while it was waited for, and not where it ended the wait.
+    pub holder: bool,
+    pub cgroup: Option<String>,
     pub thread: Option<String>,
     /// Its commonest frames that matter, outermost first.
     pub stack: Vec<String>,
@@ -58,7 +77,7 @@ pub struct Cause {
     pub ns: u64,
 }
 
-pub fn overview(view: &View, most_rows: usize) -> Overview {
+pub fn overview(view: &View, diagnosis: &Diagnosis, most_rows: usize) -> Overview {
     let (mut times, mut by_key) = (Times::default(), FxHashMap::<StackKey, u64>::default());
     let mut is_seen = vec![false; view.profile.threads().count()];
     for event in view.unordered_events() {
@@ -80,21 +99,36 @@ pub fn overview(view: &View, most_rows: usize) -> Overview {
             rows.push((doing, row, Endings::default()));
         }
     }
+    let mut quotas = FxHashMap::default();
     for event in view.profile.events.waits() {
+        view.throttled(&event).into_iter().for_each(|(quota, ns)| add(&mut quotas, quota, ns));
         for (doing, ns) in view.parts(&event) {
-            if let Some((&row, wait)) = row_of.get(&StackKey::of(view, &event, doing)).zip(event.wait()) {
-                rows[row].2.add(view, doing, wait, ns);
+            if let Some(&row) = row_of.get(&StackKey::of(view, &event, doing)) {
+                rows[row].2.add(view, diagnosis, doing, &event, ns);
             }
         }
     }
+    let throttling = |(Quota { cgroup, quota_us, period_us }, ns)| {
+        let [quota_ns, period_ns] = [quota_us, period_us].map(|us| u64::from(us) * 1000);
+        Throttling { ns, cgroup: view.profile.string(cgroup).into(), quota_ns, period_ns }
+    };
+    let mut throttled = Vec::from_iter(quotas.into_iter().map(throttling));
+    throttled.sort_by(|a, b| (b.ns, &a.cgroup).cmp(&(a.ns, &b.cgroup)));
     let mut rows_of = |wanted| {
         let rows = rows.extract_if(.., |(doing, ..)| *doing == wanted);
-        rows.map(|(_, row, endings)| Row { state: endings.state(), cause: endings.cause(view), ..row }).collect()
+        rows.map(|(_, row, endings)| Row {
+            state: endings.state(),
+            waited_on: endings.waited_on(view, row.ns),
+            cause: endings.cause(view, diagnosis),
+            ..row
+        })
+        .collect()
     };
     Overview {
         processes: distinct(|thread| thread.pid),
         threads: distinct(|thread| thread.tid),
         times,
+        throttled,
         running: rows_of(Doing::Running),
         queued: rows_of(Doing::Queued),
         blocked: rows_of(Doing::Blocked),
@@ -121,7 +155,7 @@ fn heaviest_rows(
     let row = |(chain, stack): (Chain, Vec<String>)| {
         let has_more_callers = chain.members().iter().any(|&member| stacks[member].0.len() > chain.depth);
         let members = chain.members().iter().map(|&member| by_key[member].0).collect();
-        (Row { ns: chain.ns, stack, has_more_callers, state: None, cause: None }, members)
+        (Row { ns: chain.ns, stack, has_more_callers, state: None, waited_on: None, cause: None }, members)
     };
     chains(view, &stacks, reach, count).into_iter().map(row).collect()
 }
@@ -161,35 +195,82 @@ type Waking = (Option<WakerKind>, Option<StringId>, Option<UserStack>);
 struct Endings {
     states: FxHashMap<State, u64>,
     cpu_holders: FxHashMap<StringId, u64>,
+    cgroups: FxHashMap<StringId, u64>,
+    /// By the waiters' stack, the time at locks, whose wakers may only have been ahead in the queue.
+    at_locks: FxHashMap<StackId, u64>,
+    /// Each with a wait to tell it by.
+    subjects: FxHashMap<(StackId, Subject), (u64, Event)>,
     wakers: FxHashMap<Waking, u64>,
 }
 
 impl Endings {
-    fn add(&mut self, view: &View, doing: Doing, wait: &Wait, ns: u64) {
-        let name = |thread| view.profile.thread(thread).name;
+    fn add(&mut self, view: &View, diagnosis: &Diagnosis, doing: Doing, event: &Event, ns: u64) {
+        let (name, Some(wait)) = (|thread| view.profile.thread(thread).name, event.wait()) else { return };
         if doing == Doing::Blocked {
             add(&mut self.states, wait.state, ns);
+            let (total, _) =
+                self.subjects.entry((event.kernel_stack, Subject { key: 0, ..wait.subject })).or_insert((0, *event));
+            *total = total.saturating_add(ns);
+            if let Some(holder) = diagnosis.holders.get(&event.stack.frames)
+                && (holder.is_some() || wait.waker.is_some_and(|waker| waker.thread.is_some()))
+            {
+                return add(&mut self.at_locks, event.stack.frames, ns);
+            }
             let (kind, thread, stack) =
                 wait.waker.map_or_else(Default::default, |by| (Some(by.kind), by.thread, by.stack));
             // An engine that sees no wake-ups has nothing to say of them.
             if kind != Some(WakerKind::Unknown) || wait.queued_ns.is_some() && view.has_wakers() {
                 add(&mut self.wakers, (kind, thread.map(name), stack), ns);
             }
-        } else if let Some(holder) = wait.queued_behind {
-            add(&mut self.cpu_holders, name(holder), ns);
+        } else {
+            view.throttled(event).into_iter().for_each(|(quota, ns)| add(&mut self.cgroups, quota.cgroup, ns));
+            let held_ns = wait.held_ns.map_or(ns, |held| scale(ns, held, wait.queued_ns.unwrap_or(0)).min(ns));
+            if let Some(holder) = wait.queued_behind.filter(|_| view.profile.counters.get(counter::THROTTLED_NS) == 0) {
+                add(&mut self.cpu_holders, name(holder), held_ns);
+            }
         }
+    }
+
+    fn waited_on(&self, view: &View, row_ns: u64) -> Option<WaitedOn> {
+        let mut totals = FxHashMap::default();
+        self.subjects.values().for_each(|(ns, event)| add(&mut totals, view.waited_on(event), *ns));
+        totals.into_iter().find(|(_, ns)| *ns > row_ns / 2)?.0
     }
 
     fn state(&self) -> Option<&'static str> {
         commonest(self.states.iter().map(|(&state, &ns)| (state, ns))).map(|(state, _)| state.word())
     }
 
-    fn cause(&self, view: &View) -> Option<Cause> {
-        let Some((name, ns)) = commonest(self.cpu_holders.iter().map(|(&name, &ns)| (name, ns))) else {
-            return self.waker(view);
+    fn cause(&self, view: &View, diagnosis: &Diagnosis) -> Option<Cause> {
+        let most = |totals: &FxHashMap<StringId, u64>| {
+            commonest(totals.iter().map(|(&name, &ns)| (name, ns)))
+                .map(|(name, ns)| (Some(view.profile.string(name).into()), ns))
         };
-        let thread = Some(view.profile.string(name).into());
-        Some(Cause { kind: WakerKind::Thread.word(), thread, stack: Vec::new(), ns })
+        let on_cpu = most(&self.cpu_holders).map(|(thread, ns)| Cause {
+            kind: WakerKind::Thread.word(),
+            thread,
+            ns,
+            ..Cause::default()
+        });
+        let quota = most(&self.cgroups).map(|(cgroup, ns)| Cause { kind: "quota", cgroup, ns, ..Cause::default() });
+        let mut holders = BTreeMap::<_, u64>::new();
+        for (holder, ns) in
+            self.at_locks.iter().filter_map(|(stack, &ns)| Some((diagnosis.holders.get(stack)?.as_ref()?, ns)))
+        {
+            *holders.entry((&holder.thread, &holder.stack)).or_default() += (ns as f64 * holder.share) as u64;
+        }
+        let holder = holders.into_iter().max_by_key(|&(_, ns)| ns).map(|((thread, stack), ns)| {
+            let stack = stack[stack.len().saturating_sub(WAKING.most_frames)..].into();
+            Cause {
+                kind: WakerKind::Thread.word(),
+                holder: true,
+                thread: Some(thread.clone()),
+                stack,
+                ns,
+                cgroup: None,
+            }
+        });
+        [self.waker(view), on_cpu, quota, holder].into_iter().flatten().max_by_key(|cause| cause.ns)
     }
 
     fn waker(&self, view: &View) -> Option<Cause> {
@@ -207,6 +288,6 @@ impl Endings {
             chains(view, &stacks, WAKING, 1).pop().map_or((ns, Vec::new()), |(chain, stack)| (chain.ns, stack));
         let only = names.iter().next().filter(|_| names.len() == 1).map(|&name| view.profile.string(name).into());
         let thread = only.or(culprit.1.map(|family| format!("{family}*")));
-        Some(Cause { kind: culprit.0.map_or("open", WakerKind::word), thread, stack, ns })
+        Some(Cause { kind: culprit.0.map_or("open", WakerKind::word), thread, stack, ns, ..Cause::default() })
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod cgroup;
 pub(crate) mod jit;
 pub(crate) mod labels;
 pub(crate) mod mapped;
+pub(crate) mod milestones;
 pub(crate) mod modules;
 mod moved_text;
 pub(crate) mod process;

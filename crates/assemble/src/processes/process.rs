@@ -9,8 +9,8 @@ use std::{
 
 use dawdle_elf::{Root, RootId};
 use dawdle_events::Mapping;
-use dawdle_profile::Activity;
-use dawdle_requests::ProcessRequests;
+use dawdle_profile::{Activity, Writer};
+use dawdle_requests::{ProcessRequests, ProcessSockets, RequestLog, Teller};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -46,6 +46,7 @@ pub(crate) struct Process {
     pub variables: Variables,
     pub otel_keys: OtelKeys,
     pub requests: ProcessRequests,
+    pub sockets: ProcessSockets,
     pub cgroup: Cgroup,
     /// When it was last heard of, once its first thread has exited or it has been replaced.
     pub ended_at: Option<u64>,
@@ -100,6 +101,7 @@ impl Process {
             variables,
             otel_keys,
             requests,
+            sockets: ProcessSockets::default(),
             cgroup: Cgroup::default(),
             ended_at: None,
             is_surveyed: false,
@@ -124,14 +126,27 @@ impl Process {
     /// Where the engine could not read the activity, or did not yet know where to, the journal may tell.
     pub fn activity(&mut self, tid: u32, read: Activity, is_outdated: bool) -> Activity {
         let is_doubtful = read == Activity::Unknown
-            || read == Activity::None && (is_outdated || self.variables.has_unlocated() || self.requests.is_probed);
+            || read == Activity::None
+                && (is_outdated || self.variables.has_unlocated() || self.requests.keeps_activities());
         let activity = match self.requests.activity_of(tid) {
             _ if !is_doubtful => read,
-            Activity::None if self.variables.has_foreign_activity() && !self.requests.is_probed => Activity::Unknown,
+            Activity::None if self.variables.has_foreign_activity() && !self.requests.keeps_activities() => {
+                Activity::Unknown
+            }
             journalled => journalled,
         };
         self.requests.mention(activity);
         activity
+    }
+
+    /// With the way from them to its requests.
+    pub fn sockets<'a>(
+        &'a mut self,
+        log: &'a mut RequestLog,
+        writer: &'a mut Writer,
+    ) -> (&'a mut ProcessSockets, Teller<'a>) {
+        let (pid, hides_threads) = (self.pid, self.variables.has_goroutines());
+        (&mut self.sockets, Teller { pid, hides_threads, requests: &mut self.requests, log, writer })
     }
 
     /// An engine that has not been told of this takes events for which it cannot vouch.

@@ -86,6 +86,23 @@ impl Processes {
         self.get(pid).filter(|(process, _)| process.is_target)
     }
 
+    /// The process of a transfer, which may come before any event of it.
+    pub(crate) fn of_transfer(&mut self, pid: u32, tid: u32, time: u64) -> &mut Process {
+        let process = self.by_pid.entry(pid).or_insert_with(|| Process::new(pid, self.shared.own_root.clone(), true));
+        if process.requests.name.is_none() || !process.is_surveyed {
+            (process.is_target, process.tid) = (true, tid);
+            process.prepare(time, &mut self.shared);
+            let name = dawdle_procfs::of_thread(pid, pid, "comm").unwrap_or_default();
+            process.requests.name.get_or_insert_with(|| String::from_utf8_lossy(name.trim_ascii_end()).into());
+        }
+        process.ended_at = process.ended_at.map(|_| time);
+        process
+    }
+
+    pub(crate) fn has(&self, pid: u32) -> bool {
+        self.watch == Watch::Everyone || self.by_pid.get(&pid).is_some_and(|process| process.is_target)
+    }
+
     /// The process of an event, with its mappings.
     pub(crate) fn of_event(&mut self, task: &Task, image: u64, time: u64) -> (&mut Process, &mut Shared) {
         // Its exec, or the end of its pid's last holder, was lost.
@@ -145,7 +162,7 @@ impl Processes {
                 (successor.space, successor.is_loaded) = (process.space.clone(), process.is_loaded);
                 (successor.variables, successor.is_surveyed) = (process.variables.clone(), process.is_surveyed);
                 successor.jit = process.jit.for_child(process.pid, &process.root);
-                successor.requests = process.requests.for_child();
+                (successor.requests, successor.sockets) = (process.requests.for_child(), process.sockets.for_child());
             }
             SideBand::Execed => {
                 process.ended_at = Some(time);
@@ -154,7 +171,9 @@ impl Processes {
             }
         }
         self.retired.extend(
-            self.by_pid.insert(pid, successor).filter(|old| old.jit.has_unnamed() || old.requests.needs_finishing()),
+            self.by_pid
+                .insert(pid, successor)
+                .filter(|old| old.jit.has_unnamed() || old.requests.needs_finishing() || !old.sockets.is_empty()),
         );
         false
     }

@@ -43,6 +43,10 @@ impl Variables {
         self.of_modules.iter().any(|defined| !matches!(defined.holds, Holds::Goroutine(_)))
     }
 
+    pub fn has_goroutines(&self) -> bool {
+        self.of_modules.iter().any(|defined| matches!(defined.holds, Holds::Goroutine(_)))
+    }
+
     pub fn has_unlocated(&self) -> bool {
         self.of_modules.iter().any(|defined| defined.located.is_none())
     }

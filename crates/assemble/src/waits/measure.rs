@@ -1,9 +1,9 @@
 //! How much of a wait lies in the recording, and what it weighs.
 
-use std::ops::Range;
+use std::{hash::BuildHasher, ops::Range};
 
-use dawdle_events::{RawContext, RawWait, Rest, Slot};
-use dawdle_profile::{Event, Kind, State, Wait};
+use dawdle_events::{Evidence, RawContext, RawWait, Rest, Slot, Task, Throttling};
+use dawdle_profile::{Event, Kind, Quota, State, Subject, SubjectKind, Throttled, Wait};
 use dawdle_unwind::Memory;
 
 use crate::store::Store;
@@ -26,11 +26,31 @@ impl Measured {
         store: &mut Store,
     ) -> Event {
         let has_kernel_stack = matches!(context.stack.rest, Rest::Blocked(_));
+        let Evidence { subject, name, futex, held_ns, throttling } = &raw.evidence;
+        let (Task { pid, tid, .. }, mut kind) = (context.task, *subject);
+        let mut name = store.writer.string(name);
+        // This comes first, since an event loop's wait has no activity.
+        if let Some((process, _)) = store.processes.target(pid).filter(|_| raw.state != State::Preempted) {
+            let (sockets, mut teller) = process.sockets(&mut store.requests, &mut store.writer);
+            if let Some(peer) = sockets.waited(raw.out_time, context.time, tid, kind, &mut teller) {
+                (kind, name) = (SubjectKind::Answer, teller.writer.string(peer));
+            }
+        }
+        let hash = || (store.futex_hasher.hash_one((pid, futex >> 3)) as u32 | 2) & !1 | (futex >> 2 & 1) as u32;
+        self.wait.subject = Subject { kind, name, key: if kind == SubjectKind::Futex { hash() } else { 0 } };
+        let queued_ns = self.wait.queued_ns.unwrap_or(0);
+        self.wait.held_ns = held_ns.map(|ns| if raw.cpu_holder.is_some() { ns.min(queued_ns) } else { 0 });
+        self.wait.throttled = throttling.as_deref().map(|Throttling { ns, cgroup, quota_us, period_us }| Throttled {
+            ns: queued_ns.min(*ns),
+            quota: Quota { cgroup: store.writer.string(cgroup), quota_us: *quota_us, period_us: *period_us },
+        });
         let mut event = store.event(context, live);
         if !has_kernel_stack {
             event.kernel_stack = store.kernel_stacks.store_hooked(kernel_stack, &mut store.writer);
         }
-        self.wait.queued_behind = raw.cpu_holder.map(|holder| store.thread(&holder));
+        // Whoever had the CPU only had what the thread was forbidden to use.
+        let is_throttled = self.wait.throttled_ns() > queued_ns / 2;
+        self.wait.queued_behind = raw.cpu_holder.filter(|_| !is_throttled).map(|holder| store.thread(&holder));
         Event { time_ns: self.time_ns, weight_ns: self.weight_ns, kind: Kind::Wait(self.wait), ..event }
     }
 }
@@ -70,7 +90,7 @@ fn cut(raw: &RawWait, wake_time: u64, until: u64, recording: &Range<u64>) -> Opt
     let duration_ns = to.checked_sub(from).filter(|&ns| ns > 0)?;
     let runnable_from = if raw.state == State::Preempted { from } else { wake_time.clamp(from, to) };
     let queued_ns = (raw.is_wake_time_known || raw.state == State::Preempted).then_some(to - runnable_from);
-    let wait = Wait { state: raw.state, duration_ns, queued_ns, open: true, waker: None, queued_behind: None };
+    let wait = Wait { state: raw.state, duration_ns, queued_ns, open: true, ..Wait::default() };
     Some(Measured { time_ns: from, weight_ns: duration_ns, wait })
 }
 
@@ -79,7 +99,7 @@ mod tests {
     use super::*;
 
     fn sleep(out_time: u64, wake_time: Option<u64>) -> RawWait {
-        RawWait { state: State::Sleep, out_time, wake_time, is_wake_time_known: true, cpu_holder: None }
+        RawWait { state: State::Sleep, out_time, wake_time, is_wake_time_known: true, ..RawWait::default() }
     }
 
     fn figures(measured: Option<Measured>) -> Option<(u64, u64, u64, u64, bool)> {

@@ -53,6 +53,9 @@ impl Wakers {
             waker.thread = Some(store.thread(&task));
             let (stack, activity, _) = store.user_side(raw, None);
             (waker.stack, waker.activity) = (is_recorded.then_some(stack), activity);
+            if let (Activity::Id(id), Some((process, _))) = (activity, store.processes.target(task.pid)) {
+                process.sockets.woke(time, woken.tid, id);
+            }
             if key.is_some() {
                 output.add(Held::Waker(rendezvous.insert(Rendezvous::default()).clone()), key, &mut store.writer);
             }

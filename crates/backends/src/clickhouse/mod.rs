@@ -12,7 +12,7 @@ pub(crate) mod wire;
 use std::{io, path::Path, time::Duration};
 
 use exception::{Exception, Tailed};
-use schema::schema;
+use schema::{migrations, schema};
 use wire::Identifier;
 
 use crate::{
@@ -75,6 +75,11 @@ impl ClickHouse {
             // A replicated database answers with a row for each of its servers.
             self.execute("", statement.as_str().into())?;
         }
+        for (count, addition) in migrations(&self.database, cluster.is_some()) {
+            if self.execute("", count.as_str().into())?.trim_ascii() == b"0" {
+                self.execute("", addition.as_str().into())?;
+            }
+        }
         Ok(())
     }
 
@@ -127,6 +132,7 @@ impl ClickHouse {
         };
         let hint = match code {
             Some(60 | 81) => "Create the tables with `dawdle schema --apply`, or name the database that has them",
+            Some(16 | 47) => "If the tables are an earlier release's, `dawdle schema --apply` adds their new columns",
             Some(192..=195 | 516) => "Check the user, and the password in its file or in DAWDLE_CLICKHOUSE_PASSWORD",
             Some(170 | 701) => "`SELECT cluster FROM system.clusters` lists the clusters",
             Some(241) => "Ask for a shorter time, or give the server more memory",

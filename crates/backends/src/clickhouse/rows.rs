@@ -112,6 +112,9 @@ impl<'a> Rows<'a> {
         self.owned(put, number, self.owners.of_process(request.pid));
         put.text(self.view.profile.string(request.name)).u64(self.unix_ns(request.start_ns)).u64(request.latency_ns);
         put.text(request.outcome.word()).u32(request.pid).text(&request.activity.to_string());
+        put.u64(request.id.0).u64(request.parent.map_or(0, |parent| parent.0));
+        put.text(self.view.profile.string(request.status));
+        put.text(&request.trace.map(|trace| dawdle_profile::hex(&trace.id)).unwrap_or_default());
     }
 
     pub fn latencies(&self, put: &mut Put<'_>, number: u32, share: &Share<'_>) {

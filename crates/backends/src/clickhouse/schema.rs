@@ -11,6 +11,8 @@ pub struct Table {
     about: &'static str,
     /// In the order in which rows have them.
     columns: &'static [&'static [Column]],
+    /// Those of them that an earlier release's table lacks.
+    added: &'static [Column],
     key: &'static str,
     shard_by: &'static str,
 }
@@ -46,6 +48,7 @@ pub const PROFILES: Table = Table {
             ("is_whole UInt8", "0 if the agent was killed, or the file damaged"),
         ],
     ],
+    added: &[],
     key: "(started, profile)",
     shard_by: "profile",
 };
@@ -86,9 +89,17 @@ pub const EVENTS: Table = Table {
             ("waker_kernel_stack UInt64", ""),
         ],
     ],
+    added: &[],
     key: OWNED_KEY,
     shard_by: "profile",
 };
+
+const REQUEST_LINKS: &[Column] = &[
+    ("id UInt64", "unique among its agent's requests"),
+    ("parent UInt64", "the id of the request on that host whose call it served, or 0"),
+    ("status String", "its protocol's"),
+    ("trace_id String", "from a W3C traceparent"),
+];
 
 pub const REQUESTS: Table = Table {
     name: "requests",
@@ -104,7 +115,9 @@ pub const REQUESTS: Table = Table {
             ("pid UInt32", ""),
             ("activity String", "with profile, pid and its time, this finds its events"),
         ],
+        REQUEST_LINKS,
     ],
+    added: REQUEST_LINKS,
     key: OWNED_KEY,
     shard_by: "profile",
 };
@@ -123,6 +136,7 @@ pub const LATENCIES: Table = Table {
             ("shared_with String", "own_service or other_services, if a sample had to tell whose requests were whose"),
         ],
     ],
+    added: &[],
     key: OWNED_KEY,
     shard_by: "profile",
 };
@@ -136,31 +150,44 @@ pub const STACKS: Table = Table {
         ("frames Array(UInt64)", "ids in frames, root first"),
         ("functions Array(String)", "for queries: the innermost 128, root first, each cut at 256 bytes"),
     ]],
+    added: &[],
     key: "id",
     shard_by: "id",
 };
 
+const LANGUAGE: &[Column] = &[("language String", "python, java or javascript; native or empty for the rest")];
+
 pub const FRAMES: Table = Table {
     name: "frames",
     about: "Each frame, likewise",
-    columns: &[&[
-        STARTED,
-        ("id UInt64", ""),
-        ("module String", "the file's path"),
-        ("module_kind String", "elf, kernel, jit or other"),
-        ("build_id String", "in hex"),
-        ("debug_package String", ""),
-        ("has_debug_info UInt8", ""),
-        ("problem String", "why the file could not be read"),
-        ("address UInt64", ""),
-        ("function_start UInt64", "0 where unknown"),
-        ("functions Array(String)", "with those inlined here, outermost first"),
-        ("files Array(String)", ""),
-        ("lines Array(UInt32)", ""),
-    ]],
+    columns: &[
+        &[
+            STARTED,
+            ("id UInt64", ""),
+            ("module String", "the file's path"),
+            ("module_kind String", "elf, kernel, jit or other"),
+            ("build_id String", "in hex"),
+            ("debug_package String", ""),
+            ("has_debug_info UInt8", ""),
+            ("problem String", "why the file could not be read"),
+            ("address UInt64", ""),
+            ("function_start UInt64", "0 where unknown"),
+            ("functions Array(String)", "with those inlined here, outermost first"),
+            ("files Array(String)", ""),
+            ("lines Array(UInt32)", ""),
+        ],
+        LANGUAGE,
+    ],
+    added: LANGUAGE,
     key: "id",
     shard_by: "id",
 };
+
+const TABLES: [Table; 6] = [PROFILES, EVENTS, REQUESTS, LATENCIES, STACKS, FRAMES];
+
+fn definition(&(column, about): &Column) -> String {
+    if about.is_empty() { column.into() } else { format!("{column} COMMENT '{}'", about.replace('\'', "\\'")) }
+}
 
 impl Table {
     fn columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
@@ -175,11 +202,7 @@ impl Table {
 
     fn statements(&self, database: &Identifier, cluster: Option<&Identifier>) -> Vec<String> {
         let Table { name, about, key, shard_by, .. } = self;
-        let column = |&(column, about): &Column| match about {
-            "" => format!("    {column}"),
-            about => format!("    {column} COMMENT '{}'", about.replace('\'', "\\'")),
-        };
-        let columns = Vec::from_iter(self.columns().map(column)).join(",\n");
+        let columns = Vec::from_iter(self.columns().map(|column| format!("    {}", definition(column)))).join(",\n");
         let local = if cluster.is_some() { format!("{name}_local") } else { name.to_string() };
         let stored = format!(
             "/* {about}. */\nCREATE TABLE IF NOT EXISTS {database}.{local} (\n{columns}\n) \
@@ -197,7 +220,23 @@ impl Table {
 
 /// The statements that create the database and its tables. With a cluster, each of its servers needs them.
 pub fn schema(database: &Identifier, cluster: Option<&Identifier>) -> Vec<String> {
-    let tables = [PROFILES, EVENTS, REQUESTS, LATENCIES, STACKS, FRAMES];
-    let tables = tables.iter().flat_map(|table| table.statements(database, cluster));
+    let tables = TABLES.iter().flat_map(|table| table.statements(database, cluster));
     [format!("CREATE DATABASE IF NOT EXISTS {database}")].into_iter().chain(tables).collect()
+}
+
+/// For each column that a table may lack, a query that counts it and the statement that adds it. Release 18.16 has no
+/// `IF NOT EXISTS` for columns.
+pub fn migrations(database: &Identifier, is_cluster: bool) -> Vec<(String, String)> {
+    let suffixes = &["_local", ""][usize::from(!is_cluster)..];
+    let tables = TABLES
+        .iter()
+        .flat_map(|table| suffixes.iter().map(move |suffix| (format!("{}{suffix}", table.name), table.added)));
+    let of_column = |table: &str, column: &Column| {
+        let (place, name) = (database.as_literal(), column.0.split(' ').next().unwrap_or_default());
+        let query = format!(
+            "SELECT count() FROM system.columns WHERE database = {place} AND table = '{table}' AND name = '{name}'"
+        );
+        (query, format!("ALTER TABLE {database}.{table} ADD COLUMN {}", definition(column)))
+    };
+    tables.flat_map(|(table, added)| added.iter().map(move |column| of_column(&table, column))).collect()
 }

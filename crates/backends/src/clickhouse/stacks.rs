@@ -74,6 +74,7 @@ impl<'a> Stacks<'a> {
         put.u64(self.frame_ids[id.index()]).text(&module.path).text(module.kind.word()).text(&hex(&module.build_id));
         put.text(module.notes.debug_package.as_deref().unwrap_or_default()).flag(module.notes.has_debug_info);
         put_code(put.text(module.notes.problem.as_deref().unwrap_or_default()), profile, frame);
+        put.text(frame.language.word());
     }
 }
 

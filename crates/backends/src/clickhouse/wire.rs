@@ -30,6 +30,12 @@ impl FromStr for Identifier {
     }
 }
 
+impl Identifier {
+    pub(crate) fn as_literal(&self) -> String {
+        literal(&self.0)
+    }
+}
+
 /// As SQL.
 impl fmt::Display for Identifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

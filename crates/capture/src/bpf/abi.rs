@@ -5,7 +5,7 @@ use dawdle_unwind::arch::{CALLEE_SAVED, REGISTER_COUNT, RegisterSet};
 use super::shared::{constants, structures};
 
 structures! {
-    "settings" Settings { cgroup: u64, scope: u32, launcher: u32, checks_walker: u64, records_waits: u32, defers: u32, }
+    "settings" Settings { cgroup: u64, scope: u32, launcher: u32, checks_walker: u64, records_waits: u32, defers: u32, times_sockets: u32, reads_payloads: u32, }
     "request" Request { pass: u64, after: u64, until: u64, }
     "clock" Clock { since: u64, period: u64, }
     "location" Location { how: u8, base: u8, offset: i16, }
@@ -24,8 +24,17 @@ structures! {
     "event" Event {
         kind: u8, level_or_state: u8, stop: u8, is_exiting: u8, kernel_depth: u16, user_depth: u16, time: u64,
         who: Names, image: u64, version: u32, copy: u32, out_time: u64, wake_time: u64, other: Names,
-        activity: [u8; 16], activity_kind: u8, label_kind: u8, label_bytes: u16, cpu: u32, cookie: u64,
+        activity: [u8; 16], activity_kind: u8, label_kind: u8, label_bytes: u16, cpu: u16, detail_bytes: u16, cookie: u64,
         period: u32, rested_ticks: u32, cpu_time: u64,
+    }
+    "address" Address { family: u16, port: u16, bytes: [u8; size::NAME_BYTES - 4], }
+    "details" Details {
+        futex: u64, held_ns: u64, throttled_ns: u64, quota_us: u32, period_us: u32,
+        subject: u8, subject_names: u8, cgroup_names: u8, unused: [u8; 5],
+    }
+    "transfer" Transfer {
+        kind: u8, flags: u8, subject: u8, tail_bytes: u8, pid: u32, tid: u32, descriptor: u32, time: u64, arrived: u64,
+        inode: u32, length: u32, sequence: u32, head_bytes: u32,
     }
     "read" Read { kind: u32, pid: u32, tid: u32, unused: u32, time: u64, arrived: u64, }
     "cursor" Cursor { pc: u64, code: u64, known: RegisterSet, interrupted: u8, found_by: u8, unused: u32, registers: [u64; REGISTER_COUNT], }
@@ -33,12 +42,14 @@ structures! {
     "totals" Totals {
         kernel_ns: u64, tick_ns: u64, switch_ns: u64, ticks: u64,
         lost_events: u64, lost_threads: u64, lost_waits: u64, lost_copies: u64, adopted: u64,
+        lost_transfers: u64, socket_ns: u64, plaintext_hits: u64,
     }
 }
 
 constants! {
     size "": usize {
         MAX_MAPPINGS = 128, MAX_VARIABLES = 4, ROWS_PER_BLOCK = 1024, SLOT_COUNT = 6, ADDRESS_BITS = 56, PAGE_MARK = 1,
+        NAME_BYTES = 96, CGROUP_NAMES = 7,
         PAGE_BYTES = dawdle_unwind::arch::PAGE_BYTES as usize,
     }
     address "": u64 { EVERY_CALL = 0 }
@@ -54,6 +65,9 @@ constants! {
         SAMPLE = 0, WAIT = 1, WAKER = 2, EXIT_STACK = 3, OPEN_WAIT = 4, WALK_START = 7, USER_STACK = 8, SOCKET_READ = 9,
         EARLY_SAMPLE = 10,
     }
+    subject "ON_": u8 { FUTEX = 1, SERVER = 2, CLIENT = 3, LISTENER = 4, PAIR = 5, PIPE = 6, FILE = 7, EVENTS = 8 }
+    transfer "": u8 { IS_WRITE = 1, IS_UNIX = 2, IS_POLLED = 4, IS_AFTER_LOSS = 8, HAS_ADDRESS = 16, IS_HIDDEN = 32, IS_PLAINTEXT = 64 }
+    family "AF_": u16 { INET = 2, INET6 = 10 }
     variable "": u8 { WORD = 1, HALF_WORD = 2, OTEL_CONTEXT = 3, GO_MAP = 4, GO_SLICE = 5 }
     activity "": u8 { NO_ACTIVITY = 1, ACTIVITY_ID = 2, ACTIVITY_TRACE = 3 }
     labels "": u8 { OTEL_ATTRIBUTES = 1, GO_LABELS = 2 }

@@ -22,6 +22,7 @@ pub struct Written<'a> {
     words: &'a [[u8; 8]],
     cursor: Option<abi::Cursor>,
     labels: &'a [u8],
+    details: &'a [u8],
 }
 
 impl<'a> Written<'a> {
@@ -33,8 +34,9 @@ impl<'a> Written<'a> {
         let cursor_bytes = if header.stop == stop::UNFINISHED { size_of::<abi::Cursor>() } else { 0 };
         let cursor = abi::Cursor::read_from_bytes(rest.split_off(..cursor_bytes)?).ok();
         let labels = rest.split_off(..header.label_bytes.into())?;
+        let details = rest.split_off(..header.detail_bytes.into())?;
         *bytes = rest;
-        Some(Written { header, words, cursor, labels })
+        Some(Written { header, words, cursor, labels, details })
     }
 }
 
@@ -65,9 +67,9 @@ impl Decoder {
                 RawKind::Sample { level, weight_ns: 0, is_hooked: header.kind == kind::EARLY_SAMPLE }
             }
             kind::WAIT => {
-                RawKind::Wait { wait: self.wait(header), period_ns: header.period.into(), slot: Slot::ALWAYS }
+                RawKind::Wait { wait: self.wait(written), period_ns: header.period.into(), slot: Slot::ALWAYS }
             }
-            kind::OPEN_WAIT => RawKind::OpenWait { wait: self.wait(header), cookie },
+            kind::OPEN_WAIT => RawKind::OpenWait { wait: self.wait(written), cookie },
             kind::WAKER => {
                 RawKind::Waker { woken_tid: header.other.tid, out_time: self.own_time(header.out_time), told: None }
             }
@@ -87,7 +89,7 @@ impl Decoder {
             task: task(header.who),
             image: header.image,
             stack: RawStack { frames, version: header.version, rest: rest(written) },
-            cpu: (header.kind != kind::OPEN_WAIT).then_some(header.cpu),
+            cpu: (header.kind != kind::OPEN_WAIT).then_some(header.cpu.into()),
             activity: activity(header),
             labels: labels(written),
         };
@@ -106,7 +108,7 @@ impl Decoder {
         })
     }
 
-    fn wait(&self, header: &abi::Event) -> RawWait {
+    fn wait(&self, Written { header, details, .. }: &Written<'_>) -> RawWait {
         let state = match header.level_or_state {
             state::SLEEP => State::Sleep,
             state::IO => State::Io,
@@ -121,6 +123,7 @@ impl Decoder {
             wake_time: (header.wake_time != 0).then(|| self.own_time(header.wake_time)),
             is_wake_time_known: header.wake_time != 0 || header.kind == kind::OPEN_WAIT,
             cpu_holder: (header.other.tid != 0).then(|| task(header.other)),
+            evidence: super::details::evidence(details),
         }
     }
 }
@@ -186,7 +189,7 @@ mod tests {
         let decoder = Decoder { clock_offset: 0 };
         let is_known = |kind, wake_time| {
             let header = abi::Event { kind, wake_time, level_or_state: state::SLEEP, ..abi::Event::new_zeroed() };
-            decoder.wait(&header).is_wake_time_known
+            decoder.wait(&Written { header, words: &[], cursor: None, labels: &[], details: &[] }).is_wake_time_known
         };
         assert!(is_known(kind::WAIT, 5) && is_known(kind::OPEN_WAIT, 0) && !is_known(kind::WAIT, 0));
     }

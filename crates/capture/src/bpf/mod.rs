@@ -3,6 +3,7 @@
 mod abi;
 mod clocks;
 mod decode;
+mod details;
 mod growth;
 mod loaded;
 pub(crate) mod map;
@@ -34,21 +35,24 @@ use crate::{
     error::Error,
     machine::preflight,
     notice::Notice,
-    probes::program::{MAP_SIZES, ProbeProgram},
+    probes::program::{MAP_SIZES, PLAINTEXT_MAP_SIZES, Parts, ProbeProgram},
     settings::{Defer, Settings, Target},
 };
 
 const DEFERRED_RING_BYTES: usize = 8 << 20;
+/// The sockets that are followed at a time, where they have no storage of their own.
+const CONNECTIONS: usize = 1 << 15;
 
 pub struct BpfEngine {
     loaded: Loaded,
     /// Closing them takes the rings away from the programs.
-    ring_maps: [Map; 2],
+    ring_maps: [Map; 3],
     tables: KernelTables,
     pacing: Option<Pacing>,
     /// An event that the tables are waiting for has been seen and not passed on.
     has_held_back: bool,
     growth: Growth,
+    lacks_arrivals: bool,
 }
 
 impl BpfEngine {
@@ -71,10 +75,18 @@ impl BpfEngine {
             checks_walker: settings.checks_walker.into(),
             records_waits: settings.records_waits.into(),
             defers: defers.into(),
+            times_sockets: settings.times_sockets.into(),
+            reads_payloads: settings.finds_requests().into(),
         };
-        let sizes = [("roots", roots.len().max(1)), ("deferred", if defers { DEFERRED_RING_BYTES } else { 1 })];
+        let connections = if preflight::version_of(&preflight::kernel_release()) >= (6, 3) { 1 } else { CONNECTIONS };
+        let sizes = [
+            ("roots", roots.len().max(1)),
+            ("connections", connections),
+            ("deferred", if defers { DEFERRED_RING_BYTES } else { 1 }),
+        ];
         let probe_sizes = if settings.probing.is_some() { &MAP_SIZES[..] } else { &[] };
-        let mut programs = Programs::load(&shared, &[&tables::MAP_SIZES[..], probe_sizes, &sizes].concat())?;
+        let mut programs =
+            Programs::load(&shared, &[&tables::MAP_SIZES[..], &PLAINTEXT_MAP_SIZES, probe_sizes, &sizes].concat())?;
 
         let online = dawdle_perf::online_cpus().map_err(Error::kernel("list the CPUs"))?;
         let mut clocks = Clocks::open(&online, period_ns)?;
@@ -88,14 +100,13 @@ impl BpfEngine {
         if defers && !programs.attach_deferral(settings.records_waits)? {
             notices.push(Notice::CannotFaultPagesIn);
         }
-        if settings.times_sockets {
-            programs.load_sockets()?;
-        }
+        let wants_sockets = settings.records_waits && (settings.times_sockets || settings.reads_payloads);
+        let lacks_arrivals = wants_sockets && !programs.attach_sockets(settings.reads_payloads)?;
         programs.finish_attaching();
 
         let root_map = programs.take_map("roots")?;
         roots.iter().try_for_each(|pid| root_map.set(pid, &1u8)).map_err(Error::kernel("name the targets to BPF"))?;
-        let ring_maps = [programs.take_map("events")?, programs.take_map("copies")?];
+        let ring_maps = [programs.take_map("events")?, programs.take_map("copies")?, programs.take_map("transfers")?];
         let rings = Rings::open(
             &online,
             &ring_maps,
@@ -114,13 +125,32 @@ impl BpfEngine {
         loaded.set_wait_period(period_ns)?;
         let targets = loaded.adopt_targets()?;
         let pacing = settings.budgets().1.map(|budget| Pacing::new(budget, period_ns, settings.is_continuous));
-        Ok((BpfEngine { loaded, ring_maps, tables, pacing, has_held_back: false, growth: Growth::default() }, targets))
+        Ok((
+            BpfEngine {
+                loaded,
+                ring_maps,
+                tables,
+                pacing,
+                has_held_back: false,
+                growth: Growth::default(),
+                lacks_arrivals,
+            },
+            targets,
+        ))
     }
 }
 
 impl Engine for BpfEngine {
     fn load_probe_program(&mut self) -> Result<ProbeProgram, Error> {
         self.loaded.programs.load_probed()
+    }
+
+    fn load_plaintext_program(&mut self) -> Result<Parts, Error> {
+        self.loaded.programs.load_decrypted()
+    }
+
+    fn plaintext_hits(&self) -> u64 {
+        self.loaded.totals()(|cpu| cpu.plaintext_hits)
     }
 
     fn rings(&self) -> Vec<BorrowedFd<'_>> {
@@ -179,14 +209,14 @@ impl Engine for BpfEngine {
         self.pacing.iter_mut().for_each(|pacing| pacing.wind_down(&mut self.loaded, assembler));
     }
 
-    fn watch_sockets(&mut self) -> Result<(), Error> {
-        self.loaded.programs.attach_sockets()
+    fn lack_of_arrivals(&self) -> Option<&'static str> {
+        self.lacks_arrivals.then_some("Linux 6.3")
     }
 
     fn counters(&self) -> Counters {
         let (total, costs, mut counters) = (self.loaded.totals(), self.loaded.costs(), Counters::default());
         self.pacing.iter().for_each(|pacing| pacing.count(&mut counters));
-        counters.set(counter::KERNEL_NS, costs.ticks_ns + costs.hooks_ns + costs.waits_ns);
+        counters.set(counter::KERNEL_NS, costs.ticks_ns + costs.hooks_ns + costs.waits_ns + total(|cpu| cpu.socket_ns));
         counters.set(counter::INTERRUPT_NS, total(|cpu| cpu.tick_ns));
         counters.set(counter::RECORD_BYTES, self.loaded.rings.bytes_read());
         counters.set(
@@ -198,6 +228,7 @@ impl Engine for BpfEngine {
             ("stack_copies", total(|cpu| cpu.lost_copies)),
             ("side_band", self.loaded.rings.lost_side_band),
             ("hook_skipped", total(|cpu| cpu.lost_waits) + self.loaded.programs.recursion_misses()),
+            ("socket_transfers", total(|cpu| cpu.lost_transfers)),
             ("threads", total(|cpu| cpu.lost_threads)),
         ] {
             counters.set(format!("{}{cause}", counter::LOST), count);

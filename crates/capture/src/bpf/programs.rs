@@ -31,7 +31,8 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("dawdle.bpf.o");
 const WAIT_HOOKS: [(&str, &str); 3] =
     [("resumed", "sched_exit_tp"), ("waking", "sched_waking"), ("switched", "sched_switch")];
 /// In this order, no arrival is noted whose read goes unseen.
-const SOCKET_HOOKS: [(&str, &str); 2] = [("bytes_read", "sock_recv_length"), ("bytes_arrived", "sk_data_ready")];
+const SOCKET_HOOKS: [(&str, &str); 3] =
+    [("bytes_written", "sock_send_length"), ("bytes_read", "sock_recv_length"), ("bytes_arrived", "sk_data_ready")];
 
 const TIMER_HOOK: &str = "timer_expired";
 
@@ -56,6 +57,7 @@ impl Programs {
         loader.override_global("settings", settings.as_bytes(), true);
         loader.map_max_entries("scratches", possible_cpus as u32 * abi::size::SLOT_COUNT as u32);
         loader.map_max_entries("clocks", possible_cpus as u32).map_max_entries("alarms", possible_cpus as u32);
+        loader.map_max_entries("socket_copies", 2 * possible_cpus as u32);
         for &(map, entries) in sizes {
             loader.map_max_entries(map, entries as u32);
         }
@@ -174,6 +176,14 @@ impl Programs {
         })
     }
 
+    pub fn load_decrypted(&mut self) -> Result<Parts, Error> {
+        const DOING: &str = "load the BPF program for TLS";
+        let decrypted: &mut UProbe = program(&mut self.object, "decrypted");
+        let loaded = decrypted.load().and_then(|()| decrypted.fd()).map_err(Error::kernel(DOING))?;
+        let program = loaded.as_fd().try_clone_to_owned().map_err(Error::kernel(DOING))?;
+        Ok(Parts { program, sites: self.take_map("tls_sites")?, site_numbers: self.take_map("tls_site_numbers")? })
+    }
+
     /// Call it after [`Programs::attach_waits`], if that is called, and before any map is taken. True if the hook may
     /// wait for pages.
     pub fn attach_deferral(&mut self, has_waits: bool) -> Result<bool, Error> {
@@ -197,23 +207,21 @@ impl Programs {
         Ok(self.exit_hook.is_some())
     }
 
-    /// Their hooks run for every socket on the machine, so they are attached only when there are requests.
-    pub fn load_sockets(&mut self) -> Result<(), Error> {
-        SOCKET_HOOKS.into_iter().try_for_each(|(name, tracepoint)| {
-            match program::<BtfTracePoint>(&mut self.object, name).load(tracepoint, &self.types) {
-                Err(ProgramError::Btf(_)) => Ok(()),
-                loaded => loaded.map_err(Error::kernel(format!("load the BPF program for {tracepoint}"))),
+    /// Their hooks run for every socket on the machine. False if the kernel has none, and so tells of no arrivals.
+    pub fn attach_sockets(&mut self, reads_payloads: bool) -> Result<bool, Error> {
+        for (name, tracepoint) in &SOCKET_HOOKS[usize::from(!reads_payloads)..] {
+            match self.attach(name, tracepoint) {
+                Err(ProgramError::Btf(_)) if reads_payloads => {
+                    return self
+                        .attach("call_ended", "sys_exit")
+                        .map(|()| false)
+                        .map_err(Error::kernel("attach to sys_exit"));
+                }
+                Err(ProgramError::Btf(_)) => return Ok(false),
+                attached => attached.map_err(Error::kernel(format!("attach to {tracepoint}")))?,
             }
-        })
-    }
-
-    pub fn attach_sockets(&mut self) -> Result<(), Error> {
-        SOCKET_HOOKS.into_iter().try_for_each(|(name, tracepoint)| {
-            match program::<BtfTracePoint>(&mut self.object, name).attach() {
-                Err(ProgramError::NotLoaded) => Err(Error::SocketsNeed("Linux 6.3")),
-                attached => attached.map(drop).map_err(Error::kernel(format!("attach to {tracepoint}"))),
-            }
-        })
+        }
+        Ok(true)
     }
 
     /// Frees what only attaching needs.

@@ -42,6 +42,7 @@ struct Cpu {
     number: u32,
     events: Ring,
     copies: Ring,
+    transfers: Ring,
     side_band: Ring,
     /// That ring was found full, and one record stands for its loss until the kernel tells how many it was.
     is_owed_count: bool,
@@ -90,10 +91,15 @@ impl Held {
         }
         let Some(written) = Written::split(&mut bytes) else { return };
         if written.header.stop == abi::stop::UNFINISHED {
-            self.unfinished.push((self.inputs.len(), (written.header.cpu, written.header.copy)));
+            self.unfinished.push((self.inputs.len(), (written.header.cpu.into(), written.header.copy)));
         }
         let running = Running { cpu_time_ns: written.header.cpu_time, rested_ticks: written.header.rested_ticks };
         self.inputs.extend(self.decoder.event(&written).map(|event| (Input::Event(Box::new(event)), running)));
+    }
+
+    fn add_transfer(&mut self, bytes: &[u8]) {
+        let transfer = super::details::transfer(bytes, |time| self.decoder.own_time(time));
+        self.inputs.extend(transfer.map(|transfer| (Input::Transfer(transfer), Running::default())));
     }
 
     fn add_page(&mut self, bytes: &[u8]) {
@@ -118,6 +124,11 @@ impl Held {
 }
 
 impl Cpu {
+    fn hand_over(&self, maps: &[Map; 3]) -> io::Result<()> {
+        let mut pairs = maps.iter().zip([&self.events, &self.copies, &self.transfers]);
+        pairs.try_for_each(|(map, ring)| map.set(&self.number, &ring.as_fd().as_raw_fd()))
+    }
+
     fn open(cpu: u32, sizing: Sizing) -> io::Result<Cpu> {
         let size =
             |total, least, most| (share(total, sizing.cpu_count, least, most) >> sizing.shrink).max(SMALLEST_RING);
@@ -130,6 +141,7 @@ impl Cpu {
             events: ring(Attr::bpf_output(), size(32 * MB, 256 * KB, 2 * MB), false)?,
             // A copy means that the tables lack something.
             copies: ring(Attr::bpf_output(), size(32 * MB, 512 * KB, 8 * MB), true)?,
+            transfers: ring(Attr::bpf_output(), size(32 * MB, 256 * KB, 4 * MB), false)?,
             side_band: ring(Attr::side_band(), size(8 * MB, 64 * KB, 512 * KB), true)?,
             is_owed_count: false,
         })
@@ -139,7 +151,7 @@ impl Cpu {
 impl Rings {
     pub fn open(
         online: &[u32],
-        [events, copies]: &[Map; 2],
+        maps: &[Map; 3],
         deferred: RingBuf<MapData>,
         overflow_place: Map,
         decoder: Decoder,
@@ -153,20 +165,15 @@ impl Rings {
         // Without CAP_IPC_LOCK, the rings have to fit in RLIMIT_MEMLOCK.
         let opened = (least + 1..=7).fold(open_all(least), |opened, shrink| opened.or_else(|_| open_all(shrink)));
         let (cpus, sizing) = opened.map_err(Error::kernel("open the perf rings"))?;
-        for (number, cpu) in online.iter().zip(&cpus) {
-            for (map, ring) in [(events, &cpu.events), (copies, &cpu.copies)] {
-                map.set(number, &ring.as_fd().as_raw_fd()).map_err(Error::kernel("hand the perf rings to BPF"))?;
-            }
-        }
+        cpus.iter().try_for_each(|cpu| cpu.hand_over(maps)).map_err(Error::kernel("hand the perf rings to BPF"))?;
         let held = Held { decoder, inputs: Vec::new(), unfinished: Vec::new(), pages: FxHashMap::default(), round: 0 };
         Ok(Rings { cpus, sizing, deferred, overflow_place, overflow: None, shared_bytes: 0, held, lost_side_band: 0 })
     }
 
     /// Gives a CPU that has come online new rings, and hands them to the programs through their maps.
-    pub fn renew(&mut self, number: u32, [events, copies]: &[Map; 2]) -> io::Result<()> {
+    pub fn renew(&mut self, number: u32, maps: &[Map; 3]) -> io::Result<()> {
         let cpu = Cpu::open(number, self.sizing)?;
-        events.set(&number, &cpu.events.as_fd().as_raw_fd())?;
-        copies.set(&number, &cpu.copies.as_fd().as_raw_fd())?;
+        cpu.hand_over(maps)?;
         self.read();
         self.cpus.retain(|old| old.number != number);
         self.cpus.push(cpu);
@@ -199,7 +206,7 @@ impl Rings {
     }
 
     fn all(&self) -> impl Iterator<Item = &Ring> {
-        self.cpus.iter().flat_map(|cpu| [&cpu.events, &cpu.copies, &cpu.side_band])
+        self.cpus.iter().flat_map(|cpu| [&cpu.events, &cpu.copies, &cpu.transfers, &cpu.side_band])
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -220,7 +227,7 @@ impl Rings {
         }
         let is_urgent = |(input, _): &(Input, Running)| match input {
             Input::Event(event) => matches!(event.context.stack.rest, Rest::Unfinished(_)),
-            Input::Request(_) => false,
+            Input::Request(_) | Input::Transfer(_) => false,
             _ => true,
         };
         inputs.iter().any(is_urgent) || !self.held.pages.is_empty()
@@ -246,6 +253,7 @@ impl Rings {
         }
         for cpu in &mut self.cpus {
             read(&mut cpu.copies, held, Held::add_page);
+            read(&mut cpu.transfers, held, Held::add_transfer);
             let room = cpu.side_band.drain(|record| match side_band.parse(record) {
                 Some((_, Record::Lost(count))) => {
                     self.lost_side_band += count.saturating_sub(std::mem::take(&mut cpu.is_owed_count).into());

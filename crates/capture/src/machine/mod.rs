@@ -5,4 +5,5 @@ pub(crate) mod live_memory;
 pub(crate) mod preflight;
 pub(crate) mod priority;
 pub(crate) mod ring_size;
+pub(crate) mod throttling;
 pub(crate) mod tick_cost;

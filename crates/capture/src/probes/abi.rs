@@ -25,6 +25,7 @@ structures! {
 constants! {
     fetch "": u8 { NO_FETCH = 255 }
     flag "": u8 { HAS_TEXT = 1, IS_CUT = 2, IS_GUESS = 4 }
+    plaintext "": u16 { HAS_PLAINTEXT = 1, WRITES_PLAINTEXT = 2, COUNTS_APART = 4 }
     rewind "REWIND_": u8 { NEVER = 0, ALWAYS = 1, UNLESS_PUSHED = 2 }
 }
 
@@ -47,6 +48,11 @@ impl SiteEntry {
                 Rewind::Always => rewind::ALWAYS,
                 Rewind::UnlessPushed(register) => rewind::UNLESS_PUSHED + register,
             },
+            guess: site.plaintext.map_or(0, |it| {
+                plaintext::HAS_PLAINTEXT
+                    + u16::from(it.is_write) * plaintext::WRITES_PLAINTEXT
+                    + u16::from(it.counts_apart) * plaintext::COUNTS_APART
+            }),
             ..SiteEntry::new_zeroed()
         };
         for (into, Fetch { base, index, scale, offset, steps }) in entry.fetches.iter_mut().zip(&site.fetches) {

@@ -7,6 +7,7 @@ mod janitor;
 mod lease;
 mod misses;
 mod placer;
+pub(crate) mod plaintext;
 pub(crate) mod planned;
 mod probed_file;
 pub(crate) mod program;

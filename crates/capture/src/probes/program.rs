@@ -18,6 +18,10 @@ pub(crate) const MAP_SIZES: [(&str, usize); 5] = [
     ("saved_calls", MAX_SAVED_CALLS),
 ];
 
+/// Those of the program on TLS libraries, which come before the others.
+pub(crate) const PLAINTEXT_MAP_SIZES: [(&str, usize); 4] =
+    [("tls_sites", 256), ("tls_site_numbers", 256), ("rewinds", 1024), ("saved_calls", MAX_SAVED_CALLS / 4)];
+
 /// The BPF side.
 pub(crate) struct ProbeProgram {
     pub parts: Parts,

@@ -27,9 +27,11 @@ use rustix::{
 use crate::{
     engine::Engine,
     error::Error,
-    machine::{hotplug::Hotplug, live_memory::LiveMemory, preflight, priority::NICENESS, tick_cost},
+    machine::{
+        hotplug::Hotplug, live_memory::LiveMemory, preflight, priority::NICENESS, throttling::Throttling, tick_cost,
+    },
     notice::Notice,
-    probes::{Probes, planned::Planned},
+    probes::{Probes, plaintext::Plaintext, planned::Planned},
     settings::{EngineKind, Settings, Target},
     start::{Started, start},
 };
@@ -54,8 +56,10 @@ pub struct Recorder {
     hotplug: Hotplug,
     journals: Journals,
     probes: Option<Probes>,
+    plaintext: Option<Plaintext>,
+    throttling: Option<Throttling>,
     records_waits: bool,
-    /// Sockets are to be watched once there are requests.
+    /// Once there are requests, the profile is to say if their time in sockets is not known.
     awaits_requests: bool,
     start_ns: u64,
     startup_cost_ns: u64,
@@ -90,6 +94,12 @@ impl Recorder {
         let planned = settings.probing.as_ref().map(|probing| Planned::new(probing, &settings)).transpose()?;
         let (Started { mut engine, kind, targets }, period_ns) = (start(&settings, notices)?, settings.period_ns());
         let kernel_symbols = kernel_symbols.join().unwrap_or_default();
+        let tls_budget = settings
+            .max_overhead
+            .filter(|_| !settings.is_continuous)
+            .map_or(settings.tls_budget, |percent| settings.tls_budget.min(percent / 200.0));
+        let mut plaintext = (kind == EngineKind::Bpf && settings.finds_requests())
+            .then(|| Plaintext::new(settings.search.clone(), tls_budget));
         let info = Info {
             engine: if kind == EngineKind::Bpf { "bpf" } else { "perf" }.into(),
             target: settings.description,
@@ -134,9 +144,12 @@ impl Recorder {
             assembler.processes().add_target(std::process::id(), std::process::id());
         }
         let probes = planned.map(|planned| planned.start(engine.load_probe_program()?, &mut assembler)).transpose()?;
+        plaintext.iter_mut().for_each(|plaintext| plaintext.start(&mut *engine, &mut assembler));
         let mut recorder = Recorder {
+            plaintext,
             engine,
             hotplug,
+            throttling: (kind == EngineKind::Perf).then(Throttling::default),
             assembler,
             journals,
             pace: Pace { is_continuous: settings.is_continuous, has_probes: probes.is_some(), filling_ns: 0 },
@@ -152,7 +165,8 @@ impl Recorder {
             patience_ns: 0,
             lost: 0,
         };
-        recorder.watch_sockets_if_needed();
+        recorder.throttling.iter_mut().for_each(|throttling| throttling.look(&mut recorder.assembler));
+        recorder.note_lack_of_arrivals();
         Ok(recorder)
     }
 
@@ -195,6 +209,7 @@ impl Recorder {
     fn flush(&mut self, time: u64) -> Result<(), Error> {
         self.journals.sweep();
         self.probes.iter_mut().for_each(Probes::sweep);
+        self.throttling.iter_mut().for_each(|throttling| throttling.look(&mut self.assembler));
         let counters = self.counters();
         self.assembler.flush(time, counters).map_err(Error::Write)
     }
@@ -219,6 +234,7 @@ impl Recorder {
     pub fn finish(mut self, keep_waiting: &mut dyn FnMut() -> bool, warn: fn(String)) -> Result<Status, Error> {
         let end_ns = now();
         self.hotplug.look(&mut *self.engine, &mut self.assembler);
+        self.throttling.iter_mut().for_each(|throttling| throttling.finish(&mut self.assembler));
         self.engine.wind_down(&mut self.assembler);
         self.assembler.end_at(end_ns);
         // The first round may look at blocked threads, and only a later one shows that they stayed so.
@@ -227,7 +243,7 @@ impl Recorder {
         let mut counters = self.counters();
         self.probes.iter_mut().for_each(Probes::stop);
         self.take_notes().into_iter().for_each(warn);
-        drop(self.engine);
+        drop((self.plaintext, self.engine));
         let last_counters = || {
             let during = counters.get(counter::RECORDER_NS).saturating_sub(self.startup_cost_ns);
             count_own_cost(&mut counters);
@@ -253,27 +269,26 @@ impl Recorder {
         });
         journals.pass_on(horizon, |entry| assembler.input(Input::Request(entry)));
         self.probes.iter_mut().for_each(|probes| probes.tend(assembler));
+        self.plaintext.iter_mut().for_each(|plaintext| plaintext.tend(&mut *self.engine, &mut self.assembler));
         self.patience_ns = self.engine.tend(&mut self.assembler);
         self.assembler.take_names(Duration::ZERO);
-        self.watch_sockets_if_needed();
+        self.note_lack_of_arrivals();
         if self.hotplug.is_due(horizon) {
             self.hotplug.look(&mut *self.engine, &mut self.assembler);
         }
         self.earliest_round = pace::earliest_after(horizon..now(), events);
     }
 
-    fn watch_sockets_if_needed(&mut self) {
-        if (self.probes.is_some() || !self.journals.is_empty())
-            && std::mem::take(&mut self.awaits_requests)
-            && let Err(reason) = if self.records_waits {
-                self.engine.watch_sockets()
-            } else {
-                Err(Error::SocketsNeed("waits, which --cpu-only leaves out"))
-            }
-        {
-            self.assembler
-                .writer()
-                .note(&format!("latencies leave out the time that requests lay in their sockets: {reason}"), false);
+    fn note_lack_of_arrivals(&mut self) {
+        let has_requests = self.probes.is_some() || !self.journals.is_empty() || self.assembler.has_requests();
+        let lack = if self.records_waits {
+            self.engine.lack_of_arrivals()
+        } else {
+            Some("waits, which --cpu-only leaves out")
+        };
+        if let Some(lack) = lack.filter(|_| has_requests && std::mem::take(&mut self.awaits_requests)) {
+            let note = format!("latencies leave out the time that requests lay in their sockets: that needs {lack}");
+            self.assembler.writer().note(&note, false);
         }
     }
 
@@ -310,6 +325,8 @@ impl Recorder {
         let mut counters = self.engine.counters();
         count_own_cost(&mut counters);
         self.journals.count(&mut counters);
+        self.plaintext.iter().for_each(|plaintext| plaintext.count(&mut counters));
+        self.throttling.iter().for_each(|throttling| throttling.count(&mut counters));
         self.hotplug.count(&mut counters);
         self.probes.iter().for_each(|probes| probes.count(&mut counters));
         counters.set(counter::SETUP_NS, self.startup_cost_ns);

@@ -97,6 +97,9 @@ pub struct Agent {
     /// Begin a request at its begin, and not when its bytes arrived in a socket
     #[arg(long, help_heading = "Requests")]
     pub no_socket_time: bool,
+    /// Read no bytes from sockets, and so find no requests or calls there
+    #[arg(long, help_heading = "Requests")]
+    pub no_payloads: bool,
     #[command(flatten)]
     pub probes: ProbeFlags,
     #[command(flatten)]

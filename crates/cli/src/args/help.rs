@@ -7,7 +7,7 @@ use super::{
     headings::{BACKENDS_HEADING, FILTERS_HEADING},
 };
 
-const RARE: [&str; 17] = [
+const RARE: [&str; 18] = [
     "activity-variable",
     "debug-info",
     "defer",
@@ -19,6 +19,7 @@ const RARE: [&str; 17] = [
     "max-age",
     "max-overhead",
     "max-size",
+    "no-payloads",
     "no-socket-time",
     "pause",
     "probe-budget",

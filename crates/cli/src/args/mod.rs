@@ -70,9 +70,9 @@ pub enum Command {
     /// List requests by name, with their latencies, and the slowest
     #[command(after_long_help = "Examples:\n  dawdle requests\n  dawdle requests --request /cart --slowest 20")]
     Requests(Requests),
-    /// Say why a request was slow
+    /// Say why a request or a command was slow
     #[command(after_long_help = "Examples:\n  dawdle explain --slowest 3\n  dawdle explain --activity 8812\n  \
-                                 dawdle explain --tail 99.9 --request /cart")]
+                                 dawdle explain --tail 99.9 --request /cart\n  dawdle explain --command")]
     Explain(Explain),
     /// Show what got slower or faster between two profiles
     #[command(after_long_help = "Examples:\n  dawdle diff old.dawdle new.dawdle\n  \

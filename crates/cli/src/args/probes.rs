@@ -89,6 +89,11 @@ fn preset_text(name: &str) -> anyhow::Result<String> {
 }
 
 impl ProbeFlags {
+    /// As a share.
+    pub fn budget(&self) -> f64 {
+        self.probe_budget / 100.0
+    }
+
     /// `None` if they ask for no probes.
     pub fn probing(&self, command: &[OsString]) -> anyhow::Result<Option<Probing>> {
         let mut rules = Rules::default();
@@ -105,7 +110,7 @@ impl ProbeFlags {
             probes.iter().try_for_each(|probe| rules.add_flag(role, probe))?;
         }
         rules.check()?;
-        let (keeps_raw_names, budget) = (self.raw_names, self.probe_budget / 100.0);
+        let (keeps_raw_names, budget) = (self.raw_names, self.budget());
         Ok((!rules.is_empty()).then(|| Probing { rules, keeps_raw_names, budget, command: command.into() }))
     }
 }

@@ -50,6 +50,9 @@ pub struct Record {
     /// Begin a request at its begin, and not when its bytes arrived in a socket
     #[arg(long, help_heading = "Requests")]
     pub no_socket_time: bool,
+    /// Read no bytes from sockets, and so find no requests or calls there
+    #[arg(long, help_heading = "Requests")]
+    pub no_payloads: bool,
     /// How to capture: bpf sees the most and needs root, perf needs no privileges
     #[arg(long, default_value = "auto", ignore_case = true, value_parser = one_of(&[
         ("auto", Engine(None)), ("bpf", Engine(Some(EngineKind::Bpf))), ("perf", Engine(Some(EngineKind::Perf))),

@@ -26,13 +26,19 @@ pub struct Requests {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("which").args(["activity", "slowest", "tail", "slower_than"]))]
+#[command(group = ArgGroup::new("which").args(["activity", "trace", "slowest", "tail", "slower_than", "command"]))]
 pub struct Explain {
     #[command(flatten)]
     pub input: Input,
     /// The request with this id
     #[arg(long, value_name = "ID", value_parser = parse_request_id)]
     pub activity: Option<u64>,
+    /// The requests that came with this W3C trace id, or this traceparent
+    #[arg(long, value_name = "ID", value_parser = parse_trace)]
+    pub trace: Option<[u8; 16]>,
+    /// The critical path of the command that was launched [default without requests]
+    #[arg(long)]
+    pub command: bool,
     /// This many of the slowest [default: 3]
     #[arg(long, value_name = "N")]
     pub slowest: Option<usize>,
@@ -47,6 +53,11 @@ pub struct Explain {
     pub json: bool,
     #[command(flatten)]
     pub filters: RequestFilters,
+}
+
+fn parse_trace(text: &str) -> anyhow::Result<[u8; 16]> {
+    let id = text.trim().split('-').find(|field| field.len() == 32).and_then(|id| u128::from_str_radix(id, 16).ok());
+    id.map(u128::to_be_bytes).context("write the 32 hex digits of a trace id")
 }
 
 fn parse_percentile(text: &str) -> anyhow::Result<f64> {

@@ -100,6 +100,8 @@ fn census(pid: u32, arguments: &Probes, listed: &[(File, Vec<Candidate>)]) -> an
         is_continuous: false,
         records_waits: false,
         times_sockets: false,
+        reads_payloads: false,
+        tls_budget: 0.0,
         method: Default::default(),
         activity_variable: None,
         probing: Some(probing),

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use dawdle_analysis::{Filter, Probes, RequestFacts, RequestGroup, RequestSummary, View};
 use dawdle_profile::{Profile, counter};
-use dawdle_text::{count, fit, time, wrap};
+use dawdle_text::{count, fit, fit_name, time, wrap};
 
 use crate::{
     args::{common::Input, requests::Requests},
@@ -18,7 +18,7 @@ pub fn run(arguments: &Requests) -> anyhow::Result<()> {
     let filter = arguments.filters.filter()?;
     let (view, had_requests) = read(&arguments.input, &filter)?;
     crate::input::summed::check_request_filter(&view.profile, &filter)?;
-    let summary = dawdle_analysis::requests(&view.profile, arguments.slowest);
+    let summary = dawdle_analysis::requests(&view, arguments.slowest);
     if arguments.json {
         return Ok(terminal::print_json(&summary)?);
     }
@@ -52,19 +52,26 @@ pub fn require_requests(profile: &Profile, had_requests: bool) -> anyhow::Result
     );
     ensure!(
         has_some,
-        "this profile has no requests. `record --preset` and `record --request` make them from probes, or a program marks them with the dawdle library: dawdle_begin and dawdle_end in C, or its tower or tracing layer in Rust"
+        "this profile has no requests. The bpf engine finds them on a server's sockets, `record --preset` and `record --request` make them from probes, or a program marks them with the dawdle library: dawdle_begin and dawdle_end in C, or its tower or tracing layer in Rust"
     );
     Ok(())
 }
 
 /// `GET /cart #8812`
 pub fn title(name: &str, activity: &str) -> String {
-    format!("{} #{activity}", fit(name, 60)).trim_start().into()
+    format!("{} #{activity}", fit_name(name, 70)).trim_start().into()
+}
+
+/// ` on nginx`, for a request that was found on a socket.
+pub fn program(request: &RequestFacts) -> String {
+    let process = request.process.as_ref().filter(|_| request.source == Some("socket"));
+    process.map(|process| format!(" on {}", fit(process, 20))).unwrap_or_default()
 }
 
 pub fn outcome(request: &RequestFacts) -> &'static str {
     match request.outcome {
         "open" => " and never ended",
+        "abandoned" if request.source == Some("socket") => " until its client left",
         "abandoned" => " until its id was used again",
         "lost" => " or more; its end was lost",
         _ => "",
@@ -76,15 +83,34 @@ pub fn doubts(profile: &Profile, ignored: &[&str]) -> Option<String> {
     let journal = profile
         .counters
         .group(counter::LOST)
-        .filter(|(cause, _)| cause.starts_with("journal") || *cause == "probe_hits");
+        .filter(|(cause, _)| cause.starts_with("journal") || ["probe_hits", "socket_transfers"].contains(cause));
     let all = profile
         .counters
         .group(counter::REQUEST_FAULTS)
         .chain(journal)
         .filter(|&(word, count)| count > 0 && !ignored.contains(&word));
-    let words: Vec<String> = all.map(|(word, number)| format!("{} {}", fit(word, 40), count(number))).collect();
-    (!words.is_empty())
-        .then(|| format!("{WARNING}Not counted as done, or not by name:{WARNING:#} {}", words.join(", ")))
+    let words: Vec<String> = all.map(|(word, number)| format!("{} {}", count(number), doubt(word))).collect();
+    (!words.is_empty()).then(|| format!("Not counted as done, or not by name: {}.", words.join("; ")))
+}
+
+/// It follows a number.
+fn doubt(word: &str) -> String {
+    let words = match word {
+        "lone_end" => "ended whose beginning was not seen",
+        "abandoned" => "were given up before their end",
+        "never_ended" => "had not ended when their process or the recording did",
+        "too_many_open" => "were forgotten, since too many were open",
+        "too_many_names" => "are under [other], since there were too many names",
+        "across_gap" => "had an end that was lost or not seen",
+        "journal_missed" => "processes were gone before their requests could be read",
+        "unparsed" => "reads had more requests than could be copied",
+        "too_many_connections" => "transfers were not followed, since there were too many connections",
+        "probe_hits" => "hits of probes were lost",
+        "socket_transfers" => "reads and writes of sockets were lost",
+        "journal_full" => "records were dropped, since a journal was full",
+        _ => return format!("were lost ({})", fit(word, 40)),
+    };
+    words.into()
 }
 
 fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
@@ -100,11 +126,17 @@ fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
     let cell = |text: String| if has_room { format!("{text:width$}  ") } else { String::new() };
     let first = if profile.counters.has_unseen_requests() { "seen" } else { "count" };
     let mut lines = vec![format!("{BOLD}{first:>11}{titles}  {}name{BOLD:#}", cell(scale))];
+    let has_programs = groups.iter().any(|group| group.process != groups[0].process);
     for group in groups {
         let times = [group.p50_ns, group.p90_ns, group.p99_ns, group.p999_ns, group.max_ns]
             .map(|ns| format!("{:>9}", time(ns)));
         let bars = cell((lowest..=highest).map(|power| bar(group, 1 << power)).collect());
-        let name = fit(&group.name, columns.saturating_sub(58 + bars.chars().count()).max(20));
+        let program =
+            group.process.as_ref().filter(|_| has_programs).map(|process| format!(" on {}", fit(process, 20)));
+        let errors = (group.errors > 0).then(|| format!(" ({} failed)", count(group.errors)));
+        let aside = program.unwrap_or_default() + &errors.unwrap_or_default();
+        let name = fit_name(&group.name, columns.saturating_sub(58 + bars.chars().count() + aside.len()).max(30));
+        let name = if aside.is_empty() { name } else { format!("{name}{DIM}{aside}{DIM:#}") };
         let count = format!("{}{}", if group.estimated { "~" } else { "" }, count(group.seen));
         lines.push(format!("{count:>11}{}  {bars}{name}", times.concat()));
     }
@@ -126,7 +158,8 @@ fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
         lines.push(format!("{BOLD}Slowest{BOLD:#} {DIM}(`dawdle explain --activity ID` says why){DIM:#}"));
     }
     lines.extend(summary.slowest.iter().map(|request| {
-        let name = title(&request.name, &request.activity);
+        let name =
+            title(&request.name, &request.activity) + &if has_programs { program(request) } else { String::new() };
         format!(
             "{:>11}  {name} {DIM}began at {}{}{DIM:#}",
             time(request.latency_ns),
@@ -141,7 +174,12 @@ fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
         ));
         lines.push("to stay within --probe-budget. With --probe-budget 100, all requests are counted.".into());
     }
-    lines.extend(doubts(profile, &[]));
+    lines.extend(
+        doubts(profile, &[])
+            .iter()
+            .flat_map(|text| wrap(text, columns))
+            .map(|line| format!("{WARNING}{line}{WARNING:#}")),
+    );
     lines
 }
 

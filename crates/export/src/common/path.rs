@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use dawdle_analysis::{Doing, View};
-use dawdle_profile::{Event, FrameId, Module, ModuleKind, StackId, ThreadId, UserStack, WakerKind};
+use dawdle_profile::{Event, FrameId, Module, ModuleKind, Quota, StackId, ThreadId, UserStack, WakerKind};
 use dawdle_text::printable;
 
 use super::tags::Work;
@@ -28,6 +28,7 @@ pub struct Path<'a> {
     stack: UserStack,
     kernel_stack: StackId,
     pub doing: Doing,
+    quota: Option<Quota>,
     waker: Option<(WakerKind, &'a str, Option<UserStack>)>,
 }
 
@@ -67,6 +68,7 @@ impl<'a> Path<'a> {
             stack: event.stack,
             kernel_stack: event.kernel_stack,
             doing,
+            quota: view.quota_behind(event, doing),
             waker: waker.map(|waker| {
                 (waker.kind, waker.thread.map_or("", |id| profile.string(profile.thread(id).name)), waker.stack)
             }),
@@ -86,6 +88,7 @@ impl<'a> Path<'a> {
         steps.extend(self.stack.end.marker().map(Step::Mark));
         steps.extend(frames(self.stack.frames).chain(frames(self.kernel_stack)).map(Step::Code));
         steps.extend((self.doing != Doing::Running).then_some(Step::Waiting(self.doing)));
+        steps.extend(self.quota.map(|quota| mark(format!("throttled by {}", view.profile.string(quota.cgroup)))));
         if let Some((kind, name, stack)) = self.waker {
             steps.push(mark(format!("woken by {}", if name.is_empty() { kind.word() } else { name })));
             steps.extend(stack.and_then(|stack| stack.end.marker()).map(Step::Mark));
@@ -100,7 +103,7 @@ impl<'a> Path<'a> {
     /// Where a waker was when it ended a wait.
     pub fn of_waker(stack: UserStack, kernel_stack: StackId) -> Path<'a> {
         let (work, doing) = (Work::default(), Doing::Running);
-        Path { process: None, thread: None, work, stack, kernel_stack, doing, waker: None }
+        Path { process: None, thread: None, work, stack, kernel_stack, doing, quota: None, waker: None }
     }
 }
 

@@ -3,7 +3,9 @@
 use std::{borrow::Cow, rc::Rc};
 
 use dawdle_analysis::{Doing, View};
-use dawdle_profile::{Activity, Event, Kind, Level, StackId, State, StringId, ThreadId, UserStack, WakerKind};
+use dawdle_profile::{
+    Activity, Event, Kind, Level, Quota, StackId, State, StringId, ThreadId, Trace, UserStack, WakerKind,
+};
 use dawdle_text::printable;
 use rustc_hash::FxHashMap;
 
@@ -26,6 +28,8 @@ pub struct Circumstances<'a> {
     state: Option<State>,
     open: bool,
     behind: Option<ThreadId>,
+    quota: Option<Quota>,
+    pub trace: Option<Trace>,
     waker: Option<(WakerKind, Option<ThreadId>, Option<UserStack>, Work<'a>)>,
 }
 
@@ -41,7 +45,7 @@ pub enum Value<'a> {
 pub type Tag<'a> = (&'static str, Value<'a>);
 
 /// Every key of a [`Tag`], with its title.
-pub const KEYS: [(&str, &str); 13] = [
+pub const KEYS: [(&str, &str); 15] = [
     ("request", "Request"),
     ("activity", "Activity"),
     ("level", "Level"),
@@ -49,6 +53,8 @@ pub const KEYS: [(&str, &str); 13] = [
     ("open", "Outlasted the recording"),
     ("inferred", "Stack partly inferred"),
     ("queued_behind", "Queued behind"),
+    ("throttled_cgroup", "Throttled cgroup"),
+    ("quota", "Its quota"),
     ("waker", "Ended by"),
     ("waker_thread", "Waker"),
     ("waker_tid", "Waker's tid"),
@@ -100,6 +106,8 @@ impl<'a> Circumstances<'a> {
             state: wait.map(|wait| wait.state),
             open: wait.is_some_and(|wait| wait.open),
             behind: wait.filter(|_| is_queued).and_then(|wait| wait.queued_behind),
+            quota: view.quota_behind(event, doing),
+            trace: view.trace_of(event),
             waker,
         }
     }
@@ -133,6 +141,10 @@ impl<'a> Tagger<'a> {
         tags.extend(of.open.then(|| ("open", word("true"))));
         tags.extend(of.inferred.then(|| ("inferred", word("true"))));
         tags.extend(of.behind.map(|id| ("queued_behind", name(id))));
+        if let Some(Quota { cgroup, quota_us, period_us }) = of.quota {
+            tags.push(("throttled_cgroup", Value::Text(printable(profile.string(cgroup)))));
+            tags.push(("quota", Value::Text(format!("{quota_us} us in {period_us} us").into())));
+        }
         if let Some((kind, thread, stack, work)) = of.waker {
             let tid = thread.and_then(|id| profile.thread(id).visible_ids().1);
             let stack = stack.filter(|stack| !stack.is_of_kernel_thread());

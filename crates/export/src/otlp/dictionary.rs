@@ -1,5 +1,6 @@
 //! The tables that all profiles of a request share. Entry 0 of each stands for nothing.
 
+use dawdle_profile::Trace;
 use std::io::{self, Write};
 
 use dawdle_analysis::View;
@@ -30,7 +31,7 @@ pub struct Dictionary<'a> {
     attributes: Interner<(u32, Result<String, i64>)>,
     /// Those since the last flush.
     activities: FxHashMap<(u32, Activity), u32>,
-    links: FxHashMap<[u8; 16], u32>,
+    links: FxHashMap<Trace, u32>,
     link_count: u32,
 }
 
@@ -41,7 +42,7 @@ impl<'a> Dictionary<'a> {
             mappings: vec![Mapping::default()],
             locations: vec![Location::default()],
             functions: vec![Function::default()],
-            links: vec![link([0; 16])],
+            links: vec![link(Trace::default())],
             strings: Vec::new(),
             attributes: vec![Attribute::default()],
             stacks: vec![Stack::default()],
@@ -102,8 +103,7 @@ impl<'a> Dictionary<'a> {
         })
     }
 
-    pub fn link(&mut self, activity: Activity) -> u32 {
-        let Activity::Trace(trace) = activity else { return 0 };
+    pub fn link(&mut self, trace: Trace) -> u32 {
         *self.links.entry(trace).or_insert_with(|| {
             self.pending.links.push(link(trace));
             self.link_count += 1;
@@ -161,6 +161,6 @@ impl<'a> Dictionary<'a> {
 }
 
 /// Which span of the trace it was is not recorded.
-fn link(trace: [u8; 16]) -> Link {
-    Link { trace_id: trace.into(), span_id: vec![0; 8] }
+fn link(trace: Trace) -> Link {
+    Link { trace_id: trace.id.into(), span_id: trace.span.into() }
 }

@@ -144,7 +144,7 @@ impl<'a> Writer<'a> {
         }
         let labels = attributes::of_labels(circumstances.work.labels(view), self.extras);
         attributes.extend(labels.iter().map(|(key, value)| dictionary.attribute(key, &**value)));
-        let link = dictionary.link(circumstances.work.activity);
+        let link = circumstances.trace.map_or(0, |trace| dictionary.link(trace));
         Identity { stack: dictionary.stack(path), attributes: attributes.into(), link }
     }
 

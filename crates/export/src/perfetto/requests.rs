@@ -70,6 +70,10 @@ impl<'a> Writer<'a, '_> {
             self.sequence.number("latency_ns", request.latency_ns),
             self.sequence.string("outcome", request.outcome.word()),
         ]);
+        slice.annotations.push(self.sequence.string("id", &request.id.0.to_string()));
+        slice.annotations.extend(request.parent.map(|parent| self.sequence.string("parent", &parent.0.to_string())));
+        let status = Some(self.view.profile.string(request.status)).filter(|status| !status.is_empty());
+        slice.annotations.extend(status.map(|status| self.sequence.string("status", &named(status))));
         slice.annotations.extend(request.is_partial.then(|| self.sequence.string("stints_missing", "true")));
         self.sequence.put(during.start, slice)?;
         self.sequence.end(during.end, lane, Vec::new())?;

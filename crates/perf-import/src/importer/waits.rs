@@ -112,8 +112,7 @@ impl Importer {
         let (_, mut waited) = self.with_stacks(event, Stamp { cpu: None, ..stamp }, in_time, &user);
         waited.context.labels = is_sum.then(|| RawLabels::Pairs(vec![(SUMMED.into(), "true".into())]));
         self.tally.summed_waits += u64::from(is_sum);
-        let wait =
-            RawWait { state: State::Blocked, out_time, wake_time: None, is_wake_time_known: false, cpu_holder: None };
+        let wait = RawWait { out_time, ..RawWait::default() };
         self.scheduler
             .ready
             .push(RawEvent { kind: RawKind::Wait { wait, period_ns: 0, slot: dawdle_events::Slot::ALWAYS }, ..waited });

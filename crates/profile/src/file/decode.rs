@@ -13,11 +13,12 @@ use super::{
 use crate::{
     model::{
         code::{DAMAGED, Frame, Module, ModuleNotes, Name},
-        event::{Event, Kind, Thread, UserStack, Wait, Waker},
+        event::{Event, Kind, Quota, Subject, Thread, Throttled, UserStack, Wait, Waker},
         ids::{FrameId, ModuleId, StackId, StringId, ThreadId},
         info::Info,
+        milestone::Milestone,
         request::{Request, RequestId},
-        words::{End, Language, Level, ModuleKind, State, WakerKind},
+        words::{End, Language, Level, ModuleKind, State, SubjectKind, WakerKind},
     },
     packed::events::Events,
     profile::{Counted, Profile},
@@ -230,6 +231,8 @@ impl Reader {
                 (text, true) => profile.damage.push(Damage::Imported(text)),
                 (text, false) => profile.notes.push(text),
             },
+            kind::GROUP_OF => _ = profile.programs.insert(string(take)?, string(take)?),
+            kind::MILESTONE => profile.milestones.extend(Milestone::take(take, string_count)?),
             kind::FINISHED => self.finished = true,
             _ => {}
         }
@@ -277,11 +280,19 @@ impl Reader {
         let (state, duration_ns) = (State::from_number(take.number()?), take.span()?);
         let queued_ns = take.optional()?.map(|queued| queued.min(duration_ns));
         let (open, queued_behind) = (take.flag()?, thread(take)?);
-        let mut wait = Wait { state, duration_ns, queued_ns, open, waker: None, queued_behind };
+        let mut wait = Wait { state, duration_ns, queued_ns, open, queued_behind, ..Wait::default() };
         if let Some(kind) = take.optional()?.map(WakerKind::from_number) {
             let (thread, kernel_stack, activity) = (thread(take)?, self.stack(take)?, take.activity()?);
             let stack = if take.flag()? { Some(self.user_stack(take)?) } else { None };
             wait.waker = Some(Waker { kind, thread, stack, kernel_stack, activity });
+        }
+        let Some(kind) = take.number().map(SubjectKind::from_number) else { return Some(wait) };
+        let string = |take: &mut Take<'_>| take.id(self.profile.strings.len()).map(StringId);
+        wait.subject = Subject { kind, name: string(take)?, key: take.small()? };
+        wait.held_ns = take.optional()?.map(|held| held.min(duration_ns));
+        if let Some(ns) = take.optional()? {
+            let quota = Quota { cgroup: string(take)?, quota_us: take.small()?, period_us: take.small()? };
+            wait.throttled = Some(Throttled { ns: ns.min(duration_ns), quota });
         }
         Some(wait)
     }

@@ -145,6 +145,14 @@ impl<W: Write> FileSink<W> {
                 latencies.put(put.number(name.0));
                 kind::LATENCIES
             }
+            Record::GroupOf { name, program } => {
+                put.number(name.0).number(program.0);
+                kind::GROUP_OF
+            }
+            Record::Milestone(milestone) => {
+                milestone.put(put);
+                kind::MILESTONE
+            }
             Record::Checkpoint { time_ns, counters } => {
                 put.number(time_ns).number(counters.0.len() as u64);
                 counters.0.iter().for_each(|(name, &value)| _ = put.bytes(name).number(value));
@@ -205,6 +213,11 @@ fn put_wait(put: &mut Put<'_>, wait: &Wait) {
         if let Some(stack) = waker.stack {
             put_stack(put, stack);
         }
+    }
+    put.number(wait.subject.kind as u8).number(wait.subject.name.0).number(wait.subject.key);
+    put.optional(wait.held_ns).optional(wait.throttled.map(|throttled| throttled.ns));
+    if let Some(throttled) = wait.throttled {
+        put.number(throttled.quota.cgroup.0).number(throttled.quota.quota_us).number(throttled.quota.period_us);
     }
 }
 

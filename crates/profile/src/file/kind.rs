@@ -20,3 +20,6 @@ pub const LATENCIES: u64 = 17;
 pub const COUNTED_SAMPLE: u64 = 18;
 pub const NOTE: u64 = 19;
 pub const OPEN_REQUESTS: u64 = 20;
+
+pub const MILESTONE: u64 = 21;
+pub const GROUP_OF: u64 = 22;

@@ -24,7 +24,11 @@ impl Event {
         if from >= to {
             return false;
         }
+        let throttled_until = (end - wait.queued_ns.unwrap_or(0) + wait.throttled_ns()).clamp(from, to);
+        wait.held_ns = wait.held_ns.map(|held| to - end.saturating_sub(held).clamp(from, to));
         wait.queued_ns = wait.queued_ns.map(|queued| to - (end - queued).clamp(from, to));
+        let woken = to - wait.queued_ns.unwrap_or(0);
+        wait.throttled.iter_mut().for_each(|throttled| throttled.ns = throttled_until.saturating_sub(woken));
         self.weight_ns = (u128::from(self.weight_ns) * u128::from(to - from) / u128::from(wait.duration_ns)) as u64;
         (self.time_ns, wait.duration_ns) = (from, to - from);
         true

@@ -3,7 +3,7 @@
 use super::{
     activity::Activity,
     ids::{StackId, StringId, ThreadId},
-    words::{End, Level, State, WakerKind},
+    words::{End, Level, State, SubjectKind, WakerKind},
 };
 
 /// A thread under one name: a thread that is renamed or calls `execve` appears again.
@@ -68,7 +68,7 @@ pub enum Kind {
     Wait(Wait),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wait {
     pub state: State,
     pub duration_ns: u64,
@@ -79,6 +79,42 @@ pub struct Wait {
     pub waker: Option<Waker>,
     /// Who took the CPU from a preempted thread, or had it while a woken one was queued.
     pub queued_behind: Option<ThreadId>,
+    /// For how much of the end of the time queued that thread is known to have had the CPU, if the engine can tell.
+    pub held_ns: Option<u64>,
+    pub throttled: Option<Throttled>,
+    pub subject: Subject,
+}
+
+/// The first part of a wait's time queued, in which its cgroup had used up its quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Throttled {
+    pub ns: u64,
+    pub quota: Quota,
+}
+
+/// A cgroup may run for so long in each period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Quota {
+    pub cgroup: StringId,
+    pub quota_us: u32,
+    pub period_us: u32,
+}
+
+/// What a thread waited on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Subject {
+    pub kind: SubjectKind,
+    pub name: StringId,
+    /// For a futex: a hash of its process and address, which differs only in the lowest bit between the two halves of
+    /// one 8-byte word. Otherwise 0.
+    pub key: u32,
+}
+
+impl Wait {
+    #[inline]
+    pub fn throttled_ns(&self) -> u64 {
+        self.throttled.map_or(0, |throttled| throttled.ns.min(self.queued_ns.unwrap_or(0)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

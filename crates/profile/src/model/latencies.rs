@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::request::Request;
 use crate::file::wire::{MAX_SPAN_NS, Put, Take};
 
 /// Each power of two has this many bits' worth of buckets, so a bucket's middle is within 0.4% of all in it.
@@ -13,6 +14,8 @@ pub struct Latencies {
     pub max_ns: u64,
     /// The counts are worked out from a sample of the requests. Those in a file never are.
     pub is_estimate: bool,
+    /// How many of them their protocol calls failed.
+    pub errors: u64,
     counts: FxHashMap<u16, u64>,
     /// Of the count.
     variance: u64,
@@ -39,9 +42,10 @@ impl Latencies {
         *self.counts.entry(bucket(ns)).or_default() += count;
     }
 
-    /// A request of a fair sample, which stands for `weight` of them.
-    pub fn add_sampled(&mut self, ns: u64, weight: u32) {
-        let (ns, weight) = (ns.min(MAX_SPAN_NS), u64::from(weight));
+    /// A request of a fair sample, which stands for as many as its weight.
+    pub fn add_sampled(&mut self, request: &Request) {
+        let (ns, weight) = (request.latency_ns.min(MAX_SPAN_NS), u64::from(request.weight));
+        self.errors += weight * u64::from(request.is_error);
         self.max_ns = self.max_ns.max(ns);
         if weight > 0 {
             *self.counts.entry(bucket(ns)).or_default() += weight;
@@ -52,6 +56,7 @@ impl Latencies {
     pub fn merge(&mut self, other: &Latencies) {
         (self.max_ns, self.variance) = (self.max_ns.max(other.max_ns), self.variance.saturating_add(other.variance));
         self.is_estimate |= other.is_estimate;
+        self.errors = self.errors.saturating_add(other.errors);
         for (&bucket, &count) in &other.counts {
             let total = self.counts.entry(bucket).or_default();
             *total = total.saturating_add(count);
@@ -103,6 +108,7 @@ impl Latencies {
         for (&bucket, &count) in counts {
             put.number(bucket - std::mem::replace(&mut previous, bucket)).number(count);
         }
+        put.number(self.errors);
     }
 
     pub(crate) fn add_taken(&mut self, take: &mut Take<'_>) -> Option<()> {
@@ -113,6 +119,7 @@ impl Latencies {
             let count = self.counts.entry(at).or_default();
             *count = count.checked_add(take.number()?)?;
         }
+        self.errors = self.errors.saturating_add(take.number().unwrap_or(0));
         Some(())
     }
 }

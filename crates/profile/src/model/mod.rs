@@ -7,5 +7,6 @@ pub(crate) mod event;
 pub(crate) mod ids;
 pub(crate) mod info;
 pub(crate) mod latencies;
+pub(crate) mod milestone;
 pub(crate) mod request;
 pub(crate) mod words;

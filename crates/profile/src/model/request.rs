@@ -38,6 +38,20 @@ pub struct Request {
     /// If it left its thread inside a transaction, how long that had been open by the request's end.
     pub transaction_ns: Option<u64>,
     pub socket: Option<Socket>,
+    /// The protocol's, such as `404`.
+    pub status: StringId,
+    pub is_error: bool,
+    /// It takes long by design, like a long poll or a stream of events.
+    pub is_stream: bool,
+    pub trace: Option<Trace>,
+}
+
+/// What a W3C `traceparent` has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Trace {
+    pub id: [u8; 16],
+    /// The caller's.
+    pub span: [u8; 8],
 }
 
 /// The first part of a request, in which its bytes had arrived and were not yet read.
@@ -91,7 +105,10 @@ impl Request {
 
     /// Every string that it refers to.
     pub fn strings_mut(&mut self) -> impl Iterator<Item = &mut StringId> {
-        self.calls.iter_mut().flat_map(|call| [&mut call.name, &mut call.peer]).chain([&mut self.name])
+        self.calls
+            .iter_mut()
+            .flat_map(|call| [&mut call.name, &mut call.peer])
+            .chain([&mut self.name, &mut self.status])
     }
 
     pub(crate) fn times_mut(&mut self) -> impl Iterator<Item = &mut u64> {
@@ -122,6 +139,8 @@ impl Request {
             put.number(call.name.0).number(call.peer.0).number(from_ns).number(to_ns.saturating_sub(from_ns));
             put.optional(call.served_by.map(|request| request.0));
         }
+        put.number(self.status.0).number(self.is_error).number(self.is_stream);
+        put.bytes(self.trace.map(|trace| [&trace.id[..], &trace.span].concat()).unwrap_or_default());
     }
 
     pub(crate) fn take(take: &mut Take<'_>, last_time: u64, string_count: usize) -> Option<Request> {
@@ -152,6 +171,9 @@ impl Request {
             let to_ns = from_ns.saturating_add(offset(take)?).min(end_ns);
             Some(Call { name, peer, from_ns, to_ns, served_by: take.optional()?.map(RequestId) })
         })?;
+        (request.status, request.is_error, request.is_stream) = (string(take)?, take.flag()?, take.flag()?);
+        let trace = take.bytes()?.split_first_chunk();
+        request.trace = trace.and_then(|(&id, span)| Some(Trace { id, span: span.try_into().ok()? }));
         Some(request)
     }
 }

@@ -107,6 +107,27 @@ words! {
 }
 
 words! {
+    /// What a thread waited on.
+    SubjectKind, otherwise Unknown {
+        Unknown = 0 "unknown",
+        Futex = 1 "futex",
+        /// A socket that its process had connected. The name is the peer's address.
+        Server = 2 "server",
+        /// A socket that its process had accepted.
+        Client = 3 "client",
+        Listener = 4 "listener",
+        /// A pipe, or one of a pair of sockets.
+        Pipe = 5 "pipe",
+        /// The name is the end of its path.
+        File = 6 "file",
+        /// Several descriptors at once, as in `epoll_wait`.
+        Events = 7 "events",
+        /// The same, while a call of the thread's had no answer yet. The name is the peer's address.
+        Answer = 8 "answer",
+    }
+}
+
+words! {
     /// Where code came from.
     ModuleKind, otherwise Other {
         Other = 0 "other",
@@ -143,7 +164,7 @@ words! {
     /// What became of a request.
     Outcome, otherwise Open {
         Done = 0 "done",
-        /// Another request began with its id.
+        /// Another request began with its id, or its connection was closed.
         Abandoned = 1 "abandoned",
         /// It had not ended when its process or the recording did.
         Open = 2 "open",

@@ -3,9 +3,9 @@
 use super::rows::Row;
 use crate::model::{
     activity::Activity,
-    event::{Event, Kind, UserStack, Wait, Waker},
+    event::{Event, Kind, Quota, Subject, Throttled, UserStack, Wait, Waker},
     ids::{StackId, StringId, ThreadId},
-    words::{End, Level, State, WakerKind},
+    words::{End, Level, State, SubjectKind, WakerKind},
 };
 
 // Columns of both kinds of event. An activity takes three, and a user stack two.
@@ -32,7 +32,12 @@ const WAKER_THREAD: usize = SHARED + 5;
 const WAKER_STACK: usize = SHARED + 6;
 const WAKER_KERNEL_STACK: usize = SHARED + 8;
 const WAKER_ACTIVITY: usize = SHARED + 9;
-pub(crate) const WAIT_COLUMNS: usize = WAKER_ACTIVITY + 3;
+const HELD: usize = WAKER_ACTIVITY + 3;
+/// Its time, cgroup, quota and period.
+const THROTTLED: usize = HELD + 1;
+/// Its kind, name and key.
+const SUBJECT: usize = THROTTLED + 4;
+pub(crate) const WAIT_COLUMNS: usize = SUBJECT + 3;
 
 fn optional(number: Option<impl Into<u64>>) -> u64 {
     number.map_or(0, |number| number.into().saturating_add(1))
@@ -112,6 +117,13 @@ pub(crate) fn wait_row(event: &Event, wait: &Wait) -> [u64; WAIT_COLUMNS] {
     (row[WEIGHT], row[DURATION]) = (event.weight_ns.wrapping_sub(wait.duration_ns), wait.duration_ns);
     row[STATE] = u64::from(wait.open) << 8 | wait.state as u64;
     (row[QUEUED], row[QUEUED_BEHIND]) = (optional(wait.queued_ns), optional(wait.queued_behind.map(|id| id.0)));
+    row[HELD] = optional(wait.held_ns);
+    if let Some(Throttled { ns, quota }) = wait.throttled {
+        let cells = [ns.saturating_add(1), quota.cgroup.0.into(), quota.quota_us.into(), quota.period_us.into()];
+        row[THROTTLED..][..4].copy_from_slice(&cells);
+    }
+    let Subject { kind, name, key } = wait.subject;
+    row[SUBJECT..][..3].copy_from_slice(&[kind as u64, name.0.into(), key.into()]);
     if let Some(waker) = wait.waker {
         row[WAKER] = (waker.kind as u64 + 1) << 1 | u64::from(waker.stack.is_some());
         (row[WAKER_THREAD], row[WAKER_KERNEL_STACK]) =
@@ -133,6 +145,12 @@ pub(crate) fn wait(row: Row<'_, WAIT_COLUMNS>) -> Event {
         kernel_stack: StackId(row.get(WAKER_KERNEL_STACK) as u32),
         activity: activity(row, WAKER_ACTIVITY),
     };
+    let small = |column: usize| row.get(column) as u32;
+    let quota = Quota {
+        cgroup: StringId(small(THROTTLED + 1)),
+        quota_us: small(THROTTLED + 2),
+        period_us: small(THROTTLED + 3),
+    };
     let wait = Wait {
         state: State::from_number(state & 0xff),
         duration_ns,
@@ -140,6 +158,13 @@ pub(crate) fn wait(row: Row<'_, WAIT_COLUMNS>) -> Event {
         open: state >> 8 == 1,
         waker: (woken != 0).then_some(waker),
         queued_behind: thread(row.get(QUEUED_BEHIND)),
+        held_ns: row.get(HELD).checked_sub(1),
+        throttled: row.get(THROTTLED).checked_sub(1).map(|ns| Throttled { ns, quota }),
+        subject: Subject {
+            kind: SubjectKind::from_number(row.get(SUBJECT)),
+            name: StringId(small(SUBJECT + 1)),
+            key: small(SUBJECT + 2),
+        },
     };
     event(row, row.get(WEIGHT).wrapping_add(duration_ns), Kind::Wait(wait))
 }

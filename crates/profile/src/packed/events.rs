@@ -158,7 +158,7 @@ mod tests {
         );
         let wait = (select(State::ALL), number(), option::of(number()), any::<bool>(), option::of(waker), thread())
             .prop_map(|(state, duration_ns, queued_ns, open, waker, queued_behind)| {
-                Kind::Wait(Wait { state, duration_ns, queued_ns, open, waker, queued_behind })
+                Kind::Wait(Wait { state, duration_ns, queued_ns, open, waker, queued_behind, ..Wait::default() })
             });
         let kind = prop_oneof![select(Level::ALL).prop_map(Kind::Cpu), wait];
         (any::<(u32, u32)>(), number(), number(), place(), option::of(any::<u32>()), kind).prop_map(

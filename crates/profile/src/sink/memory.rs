@@ -93,6 +93,8 @@ impl Sink for MemorySink {
             Record::Event(event) => profile.events.push(event),
             Record::Request(request) => profile.requests.push(request),
             Record::Latencies { name, latencies } => profile.latencies.entry(name).or_default().merge(latencies),
+            Record::GroupOf { name, program } => _ = profile.programs.insert(name, program),
+            Record::Milestone(milestone) => profile.milestones.push(milestone),
             Record::Checkpoint { time_ns, counters } => {
                 profile.end_ns = time_ns;
                 profile.counters.0.extend(counters.0.clone());

@@ -12,6 +12,7 @@ use crate::{
         ids::{FrameId, ModuleId, StackId, StringId, ThreadId},
         info::Info,
         latencies::Latencies,
+        milestone::Milestone,
         request::Request,
         words::{Language, ModuleKind},
     },
@@ -36,6 +37,8 @@ pub enum Record<'a> {
     Request(&'a Request),
     OpenRequests(&'a [Request]),
     Latencies { name: StringId, latencies: &'a Latencies },
+    GroupOf { name: StringId, program: StringId },
+    Milestone(Milestone),
     Checkpoint { time_ns: u64, counters: &'a Counters },
 }
 

@@ -24,7 +24,16 @@ pub struct Site {
     /// It is not yet known which text, at which offset, is the name.
     pub searches: bool,
     pub call: Option<SavedCall>,
+    pub plaintext: Option<Plaintext>,
     pub(crate) uses: Vec<Use>,
+}
+
+/// The site is a return of a TLS library's read or write, whose arguments are a connection and a buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Plaintext {
+    pub is_write: bool,
+    /// The number of bytes is where its fourth argument points, and not its result.
+    pub counts_apart: bool,
 }
 
 /// A probe on a return reads memory through the arguments as they were at the entry, so an engine keeps those for each
@@ -126,7 +135,18 @@ pub(crate) enum Action {
 impl Site {
     pub(crate) fn at(ProbePoint { address, is_stepped, rewind, .. }: ProbePoint, semaphore: Option<u64>) -> Site {
         let (fetches, texts, uses) = Default::default();
-        Site { address, semaphore, is_stepped, rewind, fetches, texts, searches: false, call: None, uses }
+        Site {
+            address,
+            semaphore,
+            is_stepped,
+            rewind,
+            fetches,
+            texts,
+            searches: false,
+            call: None,
+            plaintext: None,
+            uses,
+        }
     }
 
     /// Whether it needs an offset that is not known.

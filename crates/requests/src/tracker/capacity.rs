@@ -25,6 +25,6 @@ impl Capacity {
 
     pub(super) fn release(&mut self, request: &Request) {
         self.requests -= 1;
-        self.stints -= request.stints.len() + request.wakes.len();
+        self.stints -= request.stints.len() + request.wakes.len() + request.calls.len();
     }
 }

@@ -1,9 +1,10 @@
 //! Counting every request, and choosing those whose boundaries are kept, so that the file does not grow with their rate.
 
 use dawdle_profile::{Counters, Latencies, Outcome, Request, RequestId, StringId, Writer, counter};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
+    calls::Links,
     capacity::Capacity,
     name_quota::{Program, RequestNames},
 };
@@ -37,10 +38,22 @@ pub(crate) enum Fault {
     AcrossGap,
     /// A process was gone before its journal could be opened.
     JournalMissed,
+    /// A transfer had more requests than the part of it that is copied.
+    Unparsed,
+    TooManyConnections,
 }
 
-const FAULT_WORDS: [&str; 7] =
-    ["lone_end", "abandoned", "never_ended", "too_many_open", "too_many_names", "across_gap", "journal_missed"];
+const FAULT_WORDS: [&str; 9] = [
+    "lone_end",
+    "abandoned",
+    "never_ended",
+    "too_many_open",
+    "too_many_names",
+    "across_gap",
+    "journal_missed",
+    "unparsed",
+    "too_many_connections",
+];
 
 #[derive(Default)]
 struct Group {
@@ -70,6 +83,15 @@ pub struct RequestLog {
     faults: [u64; FAULT_WORDS.len()],
     random: fastrand::Rng,
     last_id: u64,
+    last_activity: u64,
+    pub(super) links: Links,
+    /// The processes that have requests or calls in TLS which is not read.
+    pub tls_speakers: FxHashSet<u32>,
+    /// Whether the probes in TLS libraries are out, and how often they have been.
+    pub is_tls_paused: bool,
+    pub tls_pauses: u32,
+    /// What all processes' connections hold.
+    pub(crate) socket_bytes: usize,
 }
 
 /// Returns how many were dropped. Their time becomes unknown.
@@ -99,6 +121,12 @@ impl RequestLog {
         RequestId(self.last_id)
     }
 
+    /// For a request or a call that was found on a socket.
+    pub(crate) fn next_activity(&mut self) -> u64 {
+        self.last_activity += 1;
+        self.last_activity
+    }
+
     /// For another writer, straight after a flush.
     pub fn renew(&mut self) {
         (self.names, self.groups) = Default::default();
@@ -108,8 +136,8 @@ impl RequestLog {
         self.faults[fault as usize] += 1;
     }
 
-    pub(crate) fn name(&mut self, name: &str, program: &Program, writer: &mut Writer) -> StringId {
-        self.names.id(name, program, writer).unwrap_or_else(|| {
+    pub(crate) fn name(&mut self, name: &str, owner: Option<&str>, program: &Program, writer: &mut Writer) -> StringId {
+        self.names.id(name, owner, program, writer).unwrap_or_else(|| {
             self.count(Fault::TooManyNames);
             writer.string(OTHER)
         })
@@ -138,8 +166,11 @@ impl RequestLog {
             if self.stints_since_flush > STINTS_KEPT && !(is_notable && request.outcome == Outcome::Done) {
                 keep_longest_stints(&mut request, STINTS_KEPT_OF_EACH);
                 request.wakes.clear();
+                if request.calls.len() > STINTS_KEPT_OF_EACH {
+                    request.calls.clear();
+                }
             }
-            self.stints_since_flush += request.stints.len() + request.wakes.len();
+            self.stints_since_flush += request.stints.len() + request.wakes.len() + request.calls.len();
             writer.request(&request);
             return None;
         }
@@ -151,6 +182,7 @@ impl RequestLog {
         let first_kept = (FIRST_KEPT / (self.groups.len() as u32).max(1).isqrt()).max(1);
         let (group, latency) = (self.groups.entry(request.name).or_default(), request.latency_ns);
         group.latencies.add(latency);
+        group.latencies.errors += u64::from(request.is_error);
         (self.done, self.done_since_flush) = (self.done + 1, self.done_since_flush + 1);
 
         let seen = group.seen.entry((latency | 1).ilog2()).or_default();

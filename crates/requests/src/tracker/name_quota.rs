@@ -15,22 +15,29 @@ pub(crate) struct Program(Rc<()>);
 #[derive(Default)]
 pub(crate) struct RequestNames {
     ids: FxHashMap<Rc<str>, StringId>,
+    key: String,
     /// Each with the names that it brought in.
     programs: FxHashMap<*const (), (Weak<()>, Vec<Rc<str>>)>,
 }
 
 impl RequestNames {
-    /// `None` past the quota.
-    pub fn id(&mut self, name: &str, program: &Program, writer: &mut Writer) -> Option<StringId> {
-        if let Some(&id) = self.ids.get(name) {
+    /// `None` past the quota. With an `owner`, it is apart from the same name of other programs.
+    pub fn id(&mut self, name: &str, owner: Option<&str>, program: &Program, writer: &mut Writer) -> Option<StringId> {
+        self.key.clear();
+        self.key.extend([name].into_iter().chain(owner.into_iter().flat_map(|owner| ["\0", owner])));
+        if let Some(&id) = self.ids.get(self.key.as_str()) {
             return Some(id);
         }
         let new = || (Rc::downgrade(&program.0), Vec::new());
         let (_, own) = self.programs.entry(Rc::as_ptr(&program.0)).or_insert_with(new);
         QUOTAS.iter().find(|&&(most, of_all)| own.len() < most && self.ids.len() < of_all)?;
-        let name = Rc::<str>::from(name);
-        own.push(name.clone());
-        Some(*self.ids.entry(name.clone()).or_insert(writer.string(&name)))
+        let key = Rc::<str>::from(self.key.as_str());
+        own.push(key.clone());
+        let id = match owner {
+            Some(owner) => writer.group_of(name, owner),
+            None => writer.string(name),
+        };
+        Some(*self.ids.entry(key).or_insert(id))
     }
 
     /// When names are getting scarce, frees those of the programs that have ended, and gives their ids.
@@ -49,7 +56,7 @@ mod tests {
     fn a_program_gets_names_whatever_others_have_taken() {
         let (mut names, mut writer) = (RequestNames::default(), Writer::new(Vec::new(), &Default::default()).unwrap());
         let mut take = |names: &mut RequestNames, program: &Program, prefix: usize| {
-            (0..2000).filter_map(|number| names.id(&format!("{prefix} {number}"), program, &mut writer)).count()
+            (0..2000).filter_map(|number| names.id(&format!("{prefix} {number}"), None, program, &mut writer)).count()
         };
         let programs = Vec::from_iter((0..12).map(|_| Program::default()));
         let taken = Vec::from_iter(programs.iter().zip(0..).map(|(program, prefix)| take(&mut names, program, prefix)));

@@ -1,32 +1,25 @@
 //! One process's requests, from whichever source: which are open, and which thread has worked for which.
 
-use std::{collections::hash_map::Entry, ops::Range};
+use std::{collections::hash_map::Entry, ops::Range, rc::Rc};
 
-use dawdle_events::{RequestChange, RequestEvent};
-use dawdle_profile::{Activity, Outcome, Request, RequestSource, Socket, Stint, StringId, Wake, Writer};
+use dawdle_events::{Origin, RequestChange, RequestEvent};
+use dawdle_profile::{Activity, Call, Outcome, Request, RequestSource, Socket, Stint, StringId, Wake, Writer};
 use rustc_hash::FxHashMap;
 
 use super::{
+    calls::{Links, OpenCall},
     capacity::Capacity,
-    log::{Fault, RequestLog, keep_longest_stints},
+    log::{Fault, RequestLog},
     name_quota::Program,
+    open::{MOST_OF_ONE, Open},
     reads::{Read, Reads},
     transactions::Transactions,
 };
 
-const MAX_STINTS_OF_ONE: usize = 4096;
 /// Of all processes together. Past it, one that has its share open forgets its older half.
 const MAX_OPEN: usize = 100_000;
 const SHARE_OF_OPEN: usize = 1000;
 const HELD_FROM_BEFORE: &str = "[begun before the recording]";
-
-struct Open {
-    request: Request,
-    /// Later than its start if it lay in a socket.
-    begun: u64,
-    /// A sample or a wait has it as its activity.
-    is_named: bool,
-}
 
 #[derive(Default)]
 pub struct ProcessRequests {
@@ -45,31 +38,34 @@ pub struct ProcessRequests {
     transactions: Transactions,
     reads: Reads,
     program: Program,
+    /// The program's name, by which its sockets' requests are grouped apart from those of others.
+    pub name: Option<Rc<str>>,
+    /// Sockets have given its threads activities.
+    has_socket_requests: bool,
 }
 
-impl Open {
-    fn add_stint(&mut self, tid: u32, since: u64, until: u64, held: &mut Capacity) {
-        let request = &mut self.request;
-        if request.stints.len() == MAX_STINTS_OF_ONE {
-            held.stints -= keep_longest_stints(request, MAX_STINTS_OF_ONE / 2);
-        }
-        if !held.has_room_for_stint() {
-            request.is_partial = true;
-            return;
-        }
-        held.stints += 1;
-        request.stints.push(Stint { tid, from_ns: since.max(self.begun), to_ns: until });
-    }
+fn adopt(request: &mut Request, origin: Origin, links: &mut Links) {
+    (request.parent, request.trace) = (links.serve(origin.position, request.id), origin.trace);
 }
 
 impl ProcessRequests {
     /// What a forked child starts with.
     pub fn for_child(&self) -> ProcessRequests {
-        ProcessRequests { program: self.program.clone(), ..ProcessRequests::default() }
+        ProcessRequests { program: self.program.clone(), name: self.name.clone(), ..ProcessRequests::default() }
     }
 
     pub fn needs_finishing(&self) -> bool {
         !self.open.is_empty() || self.is_unread || !self.transactions.is_empty()
+    }
+
+    /// The library and probes say more than sockets do, so a process that has those gets no second set of requests.
+    pub fn has_own_source(&self) -> bool {
+        self.has_journal || self.is_unread || self.is_probed
+    }
+
+    /// Its threads' activities are known here, and to no variable of its own.
+    pub fn keeps_activities(&self) -> bool {
+        self.is_probed || self.has_socket_requests
     }
 
     pub fn expect_journal(&mut self) {
@@ -95,13 +91,29 @@ impl ProcessRequests {
     pub fn apply(&mut self, event: RequestEvent, log: &mut RequestLog, writer: &mut Writer) {
         let RequestEvent { time, pid, tid, source, change } = event;
         self.is_probed |= source == RequestSource::Probe;
+        if self.has_socket_requests
+            && source != RequestSource::Socket
+            && !matches!(change, RequestChange::ProbesDetached(_))
+        {
+            self.has_socket_requests = false;
+            self.oldest_first().into_iter().for_each(|id| self.discard(id, time, log));
+        }
+        // What a socket began may have been discarded, and its number be another source's by now.
+        let is_stale = !self.has_socket_requests && source == RequestSource::Socket;
         match change {
+            RequestChange::End(_)
+            | RequestChange::Abandoned(_)
+            | RequestChange::Lost(_)
+            | RequestChange::Discarded { call: 0, .. }
+                if is_stale => {}
             RequestChange::Begin { .. } | RequestChange::End(_) if time < self.doubtful_until => {
                 log.count(Fault::AcrossGap);
             }
             RequestChange::Begin { activity, name, is_counted } => {
                 self.close(activity, time, Outcome::Abandoned, log, writer);
-                let (name, weight) = (log.name(&name, &self.program, writer), is_counted.into());
+                self.has_socket_requests |= source == RequestSource::Socket;
+                let owner = self.name.as_deref().filter(|_| source == RequestSource::Socket);
+                let (name, weight) = (log.name(&name, owner, &self.program, writer), is_counted.into());
                 self.begin(
                     Request { source, pid, activity, name, start_ns: time, weight, ..Request::default() },
                     tid,
@@ -114,15 +126,54 @@ impl ProcessRequests {
                     let unwritten = self.close(id, time, Outcome::Done, log, writer);
                     self.transactions.add(tid, time, unwritten, writer);
                 }
+                None if source == RequestSource::Socket => {}
                 None => log.count(Fault::LoneEnd),
             },
+            RequestChange::Received(0, origin) => self.reads.note_origin(tid, origin),
+            RequestChange::Received(id, origin) => self.change(id, |open| {
+                let Origin { arrived, read, .. } = origin;
+                let lay_ns = read.saturating_sub(arrived);
+                (open.request.start_ns, open.request.socket) =
+                    (read - lay_ns, (lay_ns > 0).then_some(Socket { tid, ns: lay_ns }));
+                adopt(&mut open.request, origin, &mut log.links);
+                if time > read {
+                    open.add_stint(tid, read, time, &mut log.held);
+                }
+            }),
+            RequestChange::Replied(id, reply) => self.change(id, |open| {
+                (open.request.status, open.request.is_error) = (writer.string(reply.status()), reply.is_error);
+            }),
+            RequestChange::Renamed(id, name) => {
+                let name = log.name(&name, self.name.as_deref(), &self.program, writer);
+                self.change(id, |open| open.request.name = name);
+            }
+            RequestChange::Streams(id) => self.change(id, |open| open.request.is_stream = true),
+            RequestChange::Doubtful(id) => self.change(id, |open| open.is_doubtful = true),
+            RequestChange::Discarded { activity, call: 0 } => self.discard(activity, time, log),
+            RequestChange::Discarded { activity, call } => {
+                self.change(activity, |open| open.end_call(call, None, &mut log.links))
+            }
+            RequestChange::Worked { activity, since } => {
+                self.change(activity, |open| open.add_stint(tid, since, time, &mut log.held))
+            }
+            RequestChange::Ambiguous => self.switch(tid, Activity::Unknown, time, &mut log.held),
+            RequestChange::Called { activity, call: number, name, peer, position } => {
+                if let Some(open) = self.open.get_mut(&activity).filter(|open| open.has_room_for_call(&log.held)) {
+                    let [name, peer] = [name, peer].map(|text| log.name(&text, None, &self.program, writer));
+                    let call = Call { name, peer, from_ns: time, to_ns: time, served_by: None };
+                    open.add_call(call, OpenCall { number, index: 0, position }, &mut log.held, &mut log.links);
+                }
+            }
+            RequestChange::CallEnded { activity, call } => {
+                self.change(activity, |open| open.end_call(call, Some(time), &mut log.links))
+            }
             RequestChange::Abandoned(id) => _ = self.close(id, time, Outcome::Abandoned, log, writer),
             RequestChange::Lost(id) => _ = self.close(id, time, Outcome::Lost, log, writer),
-            RequestChange::Partial(id) => _ = self.open.entry(id).and_modify(|open| open.request.is_partial = true),
+            RequestChange::Partial(id) => self.change(id, |open| open.request.is_partial = true),
             RequestChange::Activity(id) => self.switch(tid, Activity::from_id(id), time, &mut log.held),
             RequestChange::Wake(id) => {
                 let activity = self.activity_of(tid);
-                let has_room = |open: &&mut Open| open.request.wakes.len() < MAX_STINTS_OF_ONE;
+                let has_room = |open: &&mut Open| open.request.wakes.len() < MOST_OF_ONE;
                 if let Some(open) = self.open.get_mut(&id).filter(has_room).filter(|_| log.held.has_room_for_stint()) {
                     log.held.stints += 1;
                     open.request.wakes.push(Wake { tid, time_ns: time, activity });
@@ -148,23 +199,52 @@ impl ProcessRequests {
         }
     }
 
+    fn change(&mut self, id: u64, change: impl FnOnce(&mut Open)) {
+        if let Some(open) = self.open.get_mut(&id) {
+            change(open);
+        }
+    }
+
+    fn discard(&mut self, id: u64, time: u64, log: &mut RequestLog) {
+        self.take(id, time, log);
+    }
+
+    /// With its stints and calls ended.
+    fn take(&mut self, id: u64, time: u64, log: &mut RequestLog) -> Option<Open> {
+        let mut open = self.open.remove(&id)?;
+        self.end_stints(&mut open, time, &mut log.held);
+        log.held.release(&open.request);
+        open.cut_calls(time, &mut log.links);
+        // No program will say that its threads are done with it.
+        if open.request.source == RequestSource::Socket
+            && let Some((first, others)) = self.holders.remove(&id)
+        {
+            others.into_iter().chain([first]).for_each(|tid| _ = self.threads.remove(&tid));
+        }
+        Some(open)
+    }
+
     fn begin(&mut self, mut request: Request, tid: u32, log: &mut RequestLog) {
         if log.held.requests >= MAX_OPEN >> log.held.shrink && self.open.len() >= SHARE_OF_OPEN {
             let ids = self.oldest_first();
-            for open in ids[..ids.len() / 2].iter().filter_map(|id| self.open.remove(id)) {
-                log.held.release(&open.request);
+            for &id in &ids[..ids.len() / 2] {
+                self.discard(id, request.start_ns, log);
                 log.count(Fault::TooManyOpen);
             }
         }
         let begun = request.start_ns;
-        (request.id, request.is_partial) = (log.next_id(), self.activity_of(tid) == Activity::Unknown);
-        if let Some(read) = self.reads.take(tid, begun) {
+        let is_own = request.source != RequestSource::Socket;
+        (request.id, request.is_partial) = (log.next_id(), is_own && self.activity_of(tid) == Activity::Unknown);
+        if is_own && let Some(origin) = self.reads.take_origin(tid, begun) {
+            adopt(&mut request, origin, &mut log.links);
+        }
+        if is_own && let Some(read) = self.reads.take(tid, begun) {
             (request.start_ns, request.socket) = (read.arrived, Some(Socket { tid, ns: read.time - read.arrived }));
             request.stints.push(Stint { tid, from_ns: read.time, to_ns: begun });
         }
         log.held.requests += 1;
         log.held.stints += request.stints.len();
-        self.open.insert(request.activity, Open { request, begun, is_named: false });
+        self.open.insert(request.activity, Open::new(request, begun));
     }
 
     pub fn sweep(&mut self, time: u64) {
@@ -186,13 +266,15 @@ impl ProcessRequests {
 
     /// The starts and ids of the open ones that began in `starts`.
     pub fn begun_in(&self, starts: &Range<u64>) -> impl Iterator<Item = (u64, u64)> {
-        self.open.iter().map(|(&id, open)| (open.request.start_ns, id)).filter(|(start, _)| starts.contains(start))
+        let certain = self.open.iter().filter(|(_, open)| !open.is_doubtful);
+        certain.map(|(&id, open)| (open.request.start_ns, id)).filter(|(start, _)| starts.contains(start))
     }
 
     /// What an open request would be if the recording ended at `time`.
     pub fn so_far(&self, id: u64, time: u64) -> Option<Request> {
-        let mut open = self.open.get(&id).map(|open| Open { request: open.request.clone(), ..*open })?;
-        self.end_stints(&mut open, time, &mut Capacity { stints: MAX_STINTS_OF_ONE, ..Capacity::default() });
+        let mut open = self.open.get(&id)?.clone();
+        open.cut_calls(time, &mut Links::default());
+        self.end_stints(&mut open, time, &mut Capacity { stints: MOST_OF_ONE, ..Capacity::default() });
         Some(Request { latency_ns: time.saturating_sub(open.request.start_ns), weight: 0, ..open.request })
     }
 
@@ -257,9 +339,7 @@ impl ProcessRequests {
         log: &mut RequestLog,
         writer: &mut Writer,
     ) -> Option<Request> {
-        let mut open = self.open.remove(&id)?;
-        self.end_stints(&mut open, time, &mut log.held);
-        log.held.release(&open.request);
+        let open = self.take(id, time, log)?;
         let request = Request { latency_ns: time.saturating_sub(open.request.start_ns), outcome, ..open.request };
         log.add(request, open.is_named, writer)
     }

@@ -35,6 +35,7 @@ struct Frame {
     function_start: u64,
     /// Function and file, and line.
     names: Vec<((String, String), u32)>,
+    language: Language,
 }
 
 impl Code {
@@ -52,7 +53,7 @@ impl Code {
             Ok(())
         })?;
         let columns = "module, module_kind, build_id, problem, debug_package, has_debug_info, address, function_start, \
-                       functions, files, lines";
+                       functions, files, lines, language";
         let frame_ids = Vec::from_iter(BTreeSet::from_iter(stacks.values().flatten().copied()));
         look_up(&FRAMES, columns, &frame_ids, &mut |row| {
             frames.insert(row.u64()?, Frame::take(row)?);
@@ -81,7 +82,7 @@ impl Code {
                 ..Name::default()
             };
             let names = Vec::from_iter(frame.names.iter().map(name));
-            writer.names(written, Language::Native, &names);
+            writer.names(written, frame.language, &names);
             frames.insert(id, written);
         }
         let mut write =
@@ -105,6 +106,7 @@ impl Frame {
             address: row.u64()?,
             function_start: row.u64()?,
             names: row.array(Take::text)?.into_iter().zip(row.array(Take::text)?).zip(row.array(Take::u32)?).collect(),
+            language: row.word(Language::ALL, Language::word, Language::Native)?.unwrap_or(Language::Native),
         })
     }
 

@@ -141,6 +141,7 @@ impl<'a> Maker<'a, '_> {
             open: false,
             waker: waker.or((site.is_open && site.state != State::Preempted).then_some(unknown)),
             queued_behind: (!site.queued_behind.is_empty()).then(|| self.thread(None, &site.queued_behind)),
+            ..Wait::default()
         }
     }
 
@@ -227,14 +228,8 @@ mod tests {
 
     #[test]
     fn thinning_keeps_the_time_and_the_waits_within_the_recording() {
-        let wait = Wait {
-            state: State::Io,
-            duration_ns: 0,
-            queued_ns: Some(0),
-            open: false,
-            waker: None,
-            queued_behind: None,
-        };
+        let wait =
+            Wait { state: State::Io, duration_ns: 0, queued_ns: Some(0), open: false, waker: None, ..Wait::default() };
         let (thread, kernel_stack, activity, labels) = Default::default();
         let (stack, kind) = (UserStack::empty(End::Root), Kind::Wait(wait));
         let model = Event { thread, time_ns: 0, weight_ns: 0, stack, kernel_stack, cpu: None, activity, labels, kind };

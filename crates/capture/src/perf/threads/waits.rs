@@ -131,6 +131,16 @@ impl Threads {
         };
         let cpu_holder = wait.next.map(|(pid, tid)| self.names.task(pid, tid));
         let wake_time = wait.woken.filter(|&woken| woken <= time);
-        (RawWait { state, out_time: wait.since, wake_time, is_wake_time_known: wake_time.is_some(), cpu_holder }, rest)
+        (
+            RawWait {
+                state,
+                out_time: wait.since,
+                wake_time,
+                is_wake_time_known: wake_time.is_some(),
+                cpu_holder,
+                ..RawWait::default()
+            },
+            rest,
+        )
     }
 }

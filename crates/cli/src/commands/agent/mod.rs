@@ -45,6 +45,8 @@ fn configuration(arguments: &Agent) -> anyhow::Result<Config> {
         max_overhead: Some(arguments.max_overhead),
         records_waits: !arguments.cpu_only,
         times_sockets: !arguments.no_socket_time,
+        reads_payloads: !arguments.no_payloads,
+        tls_budget: arguments.probes.budget(),
         activity_variable: arguments.activity_variable.clone(),
         probing: arguments.probes.probing(&[])?,
         search: arguments.debug.search(),

@@ -45,19 +45,37 @@ pub fn checks(situation: &Situation, trials: &Trials, pid: Option<u32>) -> Vec<C
         });
         checks.push(other_processes(situation));
     }
+    checks.push(sockets(situation, trials, pid));
     let has_source = |name: &str| fs::exists(format!("{EVENT_SOURCES}/{name}")).unwrap_or(false);
     checks.push(match (has_source("uprobe"), trials.bpf.outcome.is_ok()) {
-        (true, true) => Check::ok("uprobes", "requests can be found in stock programs"),
-        (true, false) => Check::missing("uprobes", "requests in stock programs need the bpf engine", []),
-        (false, _) => {
-            Check::missing("uprobes", "this kernel has none (CONFIG_UPROBE_EVENTS), so requests need the library", [])
-        }
+        (true, true) => Check::ok("uprobes", "TLS can be read, and any function can be a request"),
+        (true, false) => Check::missing("uprobes", "probes need the bpf engine", []),
+        (false, _) => Check::missing(
+            "uprobes",
+            "this kernel has none (CONFIG_UPROBE_EVENTS), so there are no probes, and TLS is not read",
+            [],
+        ),
     });
     checks.push(match has_source("cpu") || has_source("cpu_core") {
         true => Check::ok("hardware counters", "a program that samples itself can use them"),
         false => Check::missing("hardware counters", "there are none, as in many VMs; `record` does not use them", []),
     });
     checks
+}
+
+fn sockets(situation: &Situation, trials: &Trials, pid: Option<u32>) -> Check {
+    const NAME: &str = "requests on sockets";
+    let release = Vec::from_iter(situation.kernel.split(['.', '-']).map_while(|number| number.parse::<u32>().ok()));
+    let has_ring = |pid| dawdle_procfs::descriptors_of(pid, "anon_inode:[io_uring]".as_ref()).next().is_some();
+    if trials.bpf.outcome.is_err() {
+        Check::missing(NAME, "they need the bpf engine", [])
+    } else if pid.is_some_and(has_ring) {
+        Check::limited(NAME, "it has an io_uring, and bytes that go through one cannot be read", [])
+    } else if release[..] < [6, 3][..] {
+        Check::limited(NAME, "before Linux 6.3 they start at the read, and cost a hook on every system call", [])
+    } else {
+        Check::ok(NAME, "found with no flag, from the arrival of their bytes")
+    }
 }
 
 fn kernel_names(situation: &Situation) -> Check {

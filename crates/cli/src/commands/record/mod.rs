@@ -58,6 +58,8 @@ pub fn run(arguments: &Record) -> anyhow::Result<u8> {
         is_continuous: false,
         records_waits: !arguments.cpu_only,
         times_sockets: !arguments.no_socket_time,
+        reads_payloads: !arguments.no_payloads,
+        tls_budget: arguments.probes.budget(),
         method: arguments.unwind,
         activity_variable: arguments.activity_variable.clone(),
         probing: arguments.probes.probing(&arguments.command)?,

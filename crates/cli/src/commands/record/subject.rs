@@ -45,7 +45,11 @@ pub fn describe(arguments: &Record) -> (Target, String) {
     pids.sort_unstable();
     pids.dedup();
     if let Some(&first) = pids.first() {
-        let name = dawdle_procfs::status(first, "Name").unwrap_or_default();
+        let mut names = Vec::<String>::new();
+        for name in pids.iter().filter_map(|&pid| dawdle_procfs::status(pid, "Name")) {
+            names.extend((!names.contains(&name) && names.len() < 4).then_some(name));
+        }
+        let name = names.join(", ");
         let others = if pids.len() > 1 { format!(" and {} more", pids.len() - 1) } else { String::new() };
         (Target::Processes(pids), format!("{name} (pid {first}{others})"))
     } else if let Some(path) = &arguments.cgroup {

@@ -113,7 +113,12 @@ pub fn tree_lines(
             "  ".repeat(run.level.min(layout.room / 4).saturating_sub(1)) + if run.level > 0 { arrow } else { "" };
         let room = layout.room.saturating_sub(indent.len());
         let name = |call: &Call| {
-            let name = if run.level == 0 { call.name.clone() } else { chain::shorten(&call.name, chain::LONGEST_NAME) };
+            let name = if run.level == 0 {
+                call.name.clone()
+            } else {
+                chain::shorten(&call.name, chain::LONGEST_NAME.min(room / 3))
+            };
+            let name = if run.level > 0 && name.len() > room / 3 { chain::without_path(&name) } else { name };
             if call.inlined { name + " (inlined)" } else { name }
         };
         let names =

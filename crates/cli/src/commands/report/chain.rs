@@ -54,6 +54,13 @@ pub fn shorten(name: &str, columns: usize) -> String {
     }
     let (short, kept_depth) = (without_arguments(name), usize::from(name.starts_with('<')));
     let mut rest = short.as_str();
+    // Java's packages.
+    while rest.width() > columns
+        && !rest.contains("::")
+        && let Some((_, tail)) = rest.split_once(['.', '/']).filter(|(_, tail)| tail.contains('.'))
+    {
+        rest = tail;
+    }
     while rest.width() > columns
         && kept_depth == 0
         && let Some((_, tail)) = rest.split_once("::").filter(|(_, tail)| tail.contains("::"))

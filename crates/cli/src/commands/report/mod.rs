@@ -2,11 +2,12 @@
 
 mod calls;
 pub mod chain;
+mod headline;
 mod overview;
 mod table;
 pub(crate) mod trust;
 
-use dawdle_analysis::{By, Direction, Filter, Group, View, group, overview, stats};
+use dawdle_analysis::{By, Diagnosis, Direction, Filter, Group, View, diagnose, group, overview, stats};
 use dawdle_text::wrap;
 use serde_json::{Value, json};
 use table::Layout;
@@ -46,7 +47,10 @@ pub fn run(arguments: &Report) -> anyhow::Result<()> {
     }
     // Of the whole recording, whatever the filters leave.
     let stats = stats(&profile);
-    let view = View::new(profile, &filter);
+    let mut view = View::with_all_events(profile, &filter);
+    let is_overview = matches!(arguments, Report { callers: None, callees: None, lines: None, by: None, .. });
+    let diagnosis = if is_overview { diagnose(&view, &filter) } else { Diagnosis::default() };
+    view.narrow(&filter);
     let (columns, lines) = terminal::size(std::io::stdout()).unwrap_or(DEFAULT_SCREEN);
     let (columns, is_filtered) = (columns.max(NARROWEST), Filter { event: None, ..filter } != Filter::default());
     let footer = trust::lines(&stats, &view.profile, columns);
@@ -57,7 +61,7 @@ pub fn run(arguments: &Report) -> anyhow::Result<()> {
         Report { callees: Some(name), .. } => sheet.calls(name, Direction::Callees)?,
         Report { lines: Some(name), .. } => sheet.source_lines(name)?,
         Report { by: Some(by), .. } => sheet.table(*by),
-        _ => sheet.overview(),
+        _ => sheet.overview(&diagnosis),
     };
     Ok(match body {
         Body::Text(lines) => terminal::print_lines([lines, footer].concat()),
@@ -86,13 +90,25 @@ impl Sheet<'_> {
         lines.map(|line| format!("{DIM}{line}{DIM:#}")).collect()
     }
 
-    fn overview(&self) -> Body {
-        let overview = overview(self.view, self.arguments.top.unwrap_or(DEFAULT_OVERVIEW_ROWS));
+    fn overview(&self, diagnosis: &Diagnosis) -> Body {
+        let overview = overview(self.view, diagnosis, self.arguments.top.unwrap_or(DEFAULT_OVERVIEW_ROWS));
+        let has_time = overview.threads > 0 && self.view.profile.unit.is_none();
+        let findings = if has_time { headline::sentences(&overview, &diagnosis.stalls) } else { Vec::new() };
         if self.arguments.json {
-            return Body::Json(json!(overview));
+            let mut document = json!(overview);
+            (document["findings"], document["stalls"]) = (json!(findings), json!(diagnosis.stalls));
+            return Body::Json(document);
         }
-        let room = self.arguments.top.is_none().then_some(self.lines);
-        Body::Text(overview::lines(&self.view.profile, &overview, self.is_filtered, self.columns, room))
+        let mut opening = if has_time { headline::lines(&findings, self.columns) } else { Vec::new() };
+        // A small screen has room for fewer stalls.
+        let fitting = (0..=diagnosis.stalls.len())
+            .rev()
+            .map(|count| headline::stall_lines(&diagnosis.stalls[..count], self.columns));
+        opening.extend(fitting.into_iter().find(|lines| lines.len() <= self.lines / 3).unwrap_or_default());
+        let room = self.arguments.top.is_none().then_some(self.lines.saturating_sub(opening.len()));
+        let mut lines = overview::lines(&self.view.profile, &overview, self.is_filtered, self.columns, room);
+        lines.splice(1..1, opening);
+        Body::Text(lines)
     }
 
     fn table(&self, by: By) -> Body {

@@ -1,7 +1,7 @@
 //! The default report, on one screen.
 
 use anstyle::{AnsiColor, Style};
-use dawdle_analysis::{Cause, Doing, Overview, Row};
+use dawdle_analysis::{Awaited, Cause, Doing, Overview, Row};
 use dawdle_profile::{Profile, counter};
 use dawdle_text::{counted, fit, percent, time, weight};
 
@@ -124,6 +124,9 @@ fn row_lines(part: &Part<'_>, row: &Row, busy_ns: u64, columns: usize) -> Vec<St
         let (ns, share) = if at == 0 { (weight(row.ns, part.unit), share.as_str()) } else { Default::default() };
         *line = format!("{ns:>9}{share:>7}  {line}");
     }
+    if let Some(waited_on) = row.waited_on.as_ref().filter(|it| it.kind != Awaited::Lock) {
+        lines.push(format!("{:INDENT$}  {DIM}waiting for {}{DIM:#}", "", fit(&waited_on.words(), room - 14)));
+    }
     // A thread that held the CPU for a small part of the time is no explanation.
     if let Some(cause) = row.cause.as_ref().filter(|cause| is_blocked || cause.ns >= row.ns / 4) {
         let text = cause_lines(cause, row.ns, is_blocked, room - 2);
@@ -135,7 +138,9 @@ fn row_lines(part: &Part<'_>, row: &Row, busy_ns: u64, columns: usize) -> Vec<St
 fn cause_lines(cause: &Cause, row_ns: u64, is_blocked: bool, columns: usize) -> Vec<String> {
     let (thread, share) = (fit(cause.thread.as_deref().unwrap_or_default(), 32), percent(cause.ns, row_ns));
     let words = match cause.kind {
-        _ if !is_blocked => format!("held by {thread}"),
+        "quota" => format!("throttled by the CPU quota of {}", fit(cause.cgroup.as_deref().unwrap_or_default(), 60)),
+        _ if !is_blocked => format!("while the CPU ran {thread}"),
+        _ if cause.holder => format!("behind {thread}"),
         "open" => "still waiting at the end".into(),
         "timer" => "ended by a timer".into(),
         "irq" => "ended by an interrupt".into(),

@@ -5,6 +5,7 @@ mod code;
 pub(crate) mod draft;
 mod landing_pads;
 mod lookup;
+mod plaintext;
 mod points;
 mod reads;
 mod runtimes;
@@ -36,13 +37,18 @@ pub struct Planner {
     rules: Rules,
     search: DebugSearch,
     keeps_raw_names: bool,
+    is_for_plaintext: bool,
     /// By rule, whether some file has had it.
     found: Vec<bool>,
 }
 
 impl Planner {
     pub fn new(rules: Rules, search: DebugSearch, keeps_raw_names: bool) -> Planner {
-        Planner { found: vec![false; rules.all.len()], rules, search, keeps_raw_names }
+        Planner { found: vec![false; rules.all.len()], rules, search, keeps_raw_names, is_for_plaintext: false }
+    }
+
+    pub fn for_plaintext(search: DebugSearch) -> Planner {
+        Planner { is_for_plaintext: true, ..Planner::new(plaintext::rules(), search, false) }
     }
 
     /// The files that the rules name, which can be probed before they are loaded.
@@ -99,7 +105,10 @@ impl Planner {
             found.push(index);
         }
         runtimes::add(&mut draft, &functions, has_calls, has_go);
-        let plan = draft.finish();
+        let mut plan = draft.finish();
+        if self.is_for_plaintext {
+            plaintext::mark(&mut plan);
+        }
         found.into_iter().for_each(|index| self.found[index] = true);
         Ok(plan)
     }

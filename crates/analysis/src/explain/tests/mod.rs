@@ -1,0 +1,135 @@
+//! Blame on made-up timelines: single cases here, and thousands of random ones in `simulation`.
+
+mod simulation;
+
+use dawdle_profile::{RequestSource, SubjectKind, Wake};
+
+use crate::{
+    Choice, Explanation, Filter, Part, PartKind, View, diagnose, explain,
+    made_up::{By, Timeline, futex, on},
+    roll_up,
+};
+
+const MS: u64 = 1000;
+const LOCK: &str = "main > serve > mutex_lock";
+const POLL: &str = "main > run > epoll_wait";
+
+fn explained(view: &View, activity: u64) -> Explanation {
+    explain(view, Choice::Activity(activity), 1).0.remove(0)
+}
+
+fn largest(timeline: Timeline, activity: u64) -> Part {
+    explained(&timeline.view(), activity).parts.remove(0)
+}
+
+#[test]
+fn a_holder_is_blamed_only_from_the_release_before_it() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 0);
+    timeline.wait(1, 1, 0..100 * MS, LOCK, futex(1), By::Thread(3, 0));
+    // Thread 2 holds the lock and wakes thread 4, which loses it to thread 3.
+    timeline.run(2, 0, 0..70 * MS, "main > serve > rebuild");
+    timeline.wait(4, 0, 0..70 * MS, LOCK, futex(1), By::Thread(2, 0));
+    timeline.run(3, 0, 0..70 * MS, "main > serve > outside");
+    timeline.run(3, 0, 70 * MS..100 * MS, "main > serve > inside");
+    let cause = largest(timeline, 1).cause.unwrap();
+    assert_eq!((cause.tid, cause.site.stack.last().unwrap().as_str()), (Some(2), "rebuild"));
+    assert!((68..=70).contains(&(cause.ns / 1_000_000)), "{cause:?}");
+}
+
+#[test]
+fn throttling_is_the_quotas_doing_whoever_had_the_cpu() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 0);
+    timeline.queue(1, 1, 0..90 * MS, (2, 90 * MS), 86 * MS);
+    timeline.run(2, 0, 0..90 * MS, "main > neighbour");
+    let parts = explained(&timeline.view(), 1).parts;
+    let causes = Vec::from_iter(parts.iter().map(|part| (part.ns / 1_000_000, part.cause.as_ref().unwrap().kind)));
+    assert_eq!(causes, [(86, "quota"), (4, "thread")]);
+}
+
+#[test]
+fn a_thread_that_had_the_cpu_for_a_moment_is_no_cause() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 0);
+    timeline.queue(1, 1, 0..90 * MS, (2, 50), 0);
+    let request = explained(&timeline.view(), 1);
+    assert!(request.parts[0].cause.is_none() && request.unexplained_ns == 90_000_000, "{request:?}");
+}
+
+#[test]
+fn a_loops_time_is_split_where_the_answer_arrived() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 0).source = RequestSource::Socket;
+    timeline.run(1, 1, 0..MS, "main > run > proxy");
+    timeline.call(1, "GET /slow", MS..60 * MS, None);
+    timeline.begin(2, "hog", MS);
+    timeline.run(1, 2, MS..100 * MS, "main > run > render");
+    timeline.run(1, 1, 100 * MS..101 * MS, "main > run > proxy");
+    let parts = explained(&timeline.view(), 1).parts;
+    assert!(
+        parts[0].ns == 59_000_000 && parts[0].cause.is_none() && parts[0].call.as_ref().unwrap().name == "GET /slow"
+    );
+    assert!(
+        parts[1].ns == 40_000_000
+            && parts[1].is_ready
+            && parts[1].cause.as_ref().unwrap().name.as_deref() == Some("hog")
+    );
+}
+
+#[test]
+fn a_parked_future_leads_to_its_waker_and_not_to_its_thread() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 0).wakes.push(Wake { tid: 2, time_ns: 80_000_000, activity: Default::default() });
+    timeline.run(1, 1, 0..MS, "main > poll");
+    timeline.run(1, 0, MS..80 * MS, "main > bystander");
+    timeline.run(2, 0, 0..80 * MS, "main > fetch");
+    timeline.run(1, 1, 80 * MS..81 * MS, "main > poll");
+    assert_eq!(largest(timeline, 1).cause.unwrap().site.stack, ["main", "fetch"]);
+}
+
+#[test]
+fn a_wait_for_an_answer_is_never_idle_and_one_for_work_is() {
+    let mut timeline = Timeline::new(1);
+    timeline.wait(1, 0, 0..50 * MS, POLL, on(SubjectKind::Answer), By::Thread(9, 0));
+    timeline.wait(1, 0, 50 * MS..70 * MS, POLL, on(SubjectKind::Events), By::Thread(9, 0));
+    timeline.wait(2, 0, 0..30 * MS, "main > a > b > c > d > take", futex(1), By::Thread(1, 0));
+    timeline.begin(1, "job", 30 * MS);
+    timeline.run(2, 1, 30 * MS..90 * MS, "main > a > job");
+    let view = timeline.view();
+    assert_eq!(Vec::from_iter(view.profile.events.waits().map(|wait| view.is_idle(&wait))), [false, true, true]);
+}
+
+#[test]
+fn small_parts_are_added_up_under_their_caller() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "query", 0);
+    (0..50).for_each(|at| timeline.run(1, 1, at * MS..(at + 1) * MS, &format!("main > join > step_{at}")));
+    timeline.run(1, 1, 50 * MS..90 * MS, "main > sort");
+    let parts = roll_up(&explained(&timeline.view(), 1).parts);
+    let sums = Vec::from_iter(parts.iter().map(|part| (part.ns / 1_000_000, part.site.focus.join(" > "))));
+    assert_eq!(sums, [(50, "main > join".into()), (40, "main > sort".into())]);
+}
+
+#[test]
+fn a_loop_that_does_not_turn_is_a_stall_and_a_busy_one_is_not() {
+    let mut timeline = Timeline::new(1);
+    let mut at = 0;
+    for round in 0..40 {
+        let (until, stack) =
+            if round == 20 { (at + 250 * MS, "main > run > render") } else { (at + 2 * MS, "main > run > serve") };
+        timeline.run(1, 0, at..until, stack);
+        timeline.wait(1, 0, until..until + MS, POLL, on(SubjectKind::Events), By::Timer);
+        at = until + MS;
+    }
+    // Its waits are so short that some 70 ms pass between two that are kept.
+    for at in (0..10_000 * MS).step_by(MS as usize) {
+        timeline.run(2, 0, at..at + MS - 15, "main > run > serve");
+        timeline.wait(2, 0, at + MS - 15..at + MS, POLL, on(SubjectKind::Events), By::Timer);
+    }
+    let stalls = diagnose(&timeline.view(), &Filter::default()).stalls;
+    let found = Vec::from_iter(
+        stalls.iter().map(|it| (it.kind, it.ns / 1_000_000, it.part.kind, it.part.site.focus.last().unwrap().as_str())),
+    );
+    assert_eq!(found, [("loop", 250, PartKind::Cpu, "render")]);
+}
