@@ -2,6 +2,7 @@
 // The programs of the bpf engine. After a change here or in a header, run `cargo xtask bpf`.
 #include "programs/plaintext.h"
 #include "programs/probes.h"
+#include "programs/readying.h"
 #include "programs/sockets.h"
 #include "programs/tasks.h"
 #include "programs/ticks.h"

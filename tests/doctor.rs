@@ -135,11 +135,13 @@ fn a_file_shows_its_unwind_data_and_names() {
 
 #[test]
 fn generated_code_is_noticed_with_and_without_its_names() {
-    let Some(lab) = Lab::new(&["node"]) else { return };
-    for (flags, status) in [("", "limited"), ("--perf-basic-prof", "ok")] {
-        let node = lab.start(&format!("node {flags} -e 'console.log(); setInterval(() => 0, 1000)'"));
-        let diagnosis = lab.json(&format!("dawdle doctor --json -p {}", node.pid()));
-        _ = std::fs::remove_file(format!("/tmp/perf-{}.map", node.pid()));
+    let Some(lab) = Lab::new(&["node", "luajit"]) else { return };
+    let node = "node -e 'console.log(); setInterval(() => 0, 1000)'";
+    for (line, status) in
+        [("luajit -e 'for _ = 1, 1e6 do end print() io.flush() while true do end'", "limited"), (node, "ok")]
+    {
+        let program = lab.start(line);
+        let diagnosis = lab.json(&format!("dawdle doctor --json -p {}", program.pid()));
         assert_eq!(check(&diagnosis, "generated code")["status"], status);
         assert!(diagnosis["files"].to_string().contains("libc.so"), "{diagnosis}");
     }

@@ -84,7 +84,7 @@ fn a_stream_is_counted_exactly_kept_in_part_and_its_rare_stall_is_found() {
     let Some(lab) = recorded("./requests stream 60000 20000 4000") else { return };
     assert_eq!(counts(&lab).0, json!({"get": 45_000, "put": 15_000}));
     let profile = dawdle_profile::Profile::parse(&std::fs::read(lab.path("profile.dawdle")).unwrap()).unwrap();
-    let weights: u64 = profile.requests.iter().map(|request| u64::from(request.weight)).sum();
+    let weights: u64 = profile.requests.in_order().into_iter().map(|request| u64::from(request.weight)).sum();
     assert!(
         profile.requests.len() < 40_000 && weights.abs_diff(60_000) < 15_000,
         "{} kept, for {weights}",

@@ -67,3 +67,30 @@ fn a_budget_that_cannot_be_kept_is_refused() {
         assert!(done.status != Some(0) && done.stderr.contains(cause), "{flags}: {}", done.stderr);
     }
 }
+
+#[test]
+fn a_long_run_of_short_waits_is_thinned_and_keeps_its_total() {
+    let Some(lab) = lab() else { return };
+    let recording = lab.record("-F 10000 -- ./governed switch");
+    let waits = recording.of("wait", &[]);
+    assert!(waits.iter().any(|wait| wait.weight_ns >= 200_000 && wait.rest["duration_ns"].as_u64() < Some(100_000)));
+    assert_near("waits", recording.weight_on("worker", "wait"), recording.truth("wall") - recording.truth("cpu"), 0.1);
+}
+
+#[test]
+fn sockets_that_cost_too_much_are_read_in_turns_and_give_no_count() {
+    let Some(lab) = Lab::new(&["redis-server", "redis-benchmark"]) else { return };
+    let server = lab.spawn("redis-server --port 0 --unixsocket socket --save ''");
+    crate::harness::eventually("Redis listens", || lab.path("socket").exists());
+    let _load = lab.spawn("redis-benchmark -s socket -t get -l -q");
+    lab.record(&format!("--max-overhead 2 -p {} -d 5", server.pid()));
+    let requests = lab.json("dawdle requests --json");
+    let group = &requests["groups"][0];
+    assert!(group["name"] == "GET" && group["count"].is_null() && group["seen"].as_u64() > Some(1000), "{requests}");
+    // No request is paired with an answer from after a pause.
+    assert!(
+        requests["slowest"].as_array().unwrap().iter().all(|it| it["outcome"] == "done" || it["outcome"] == "open"),
+        "{requests}"
+    );
+    assert!(lab.run("dawdle requests").contains("sockets were not read for"));
+}

@@ -17,6 +17,7 @@ mod faults;
 mod filters;
 mod governor;
 mod guest;
+mod handwritten;
 mod harness;
 mod help;
 mod hostile;

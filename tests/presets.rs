@@ -115,7 +115,7 @@ fn postgres_updates_behind_a_row_lock_lead_to_its_holder() {
     }
     assert!(lab.run("dawdle explain").contains("idle inside a transaction"));
     let profile = dawdle_profile::Profile::read(&std::fs::read(lab.path("profile.dawdle")).unwrap()[..]).unwrap();
-    let of_holder = profile.requests.iter().filter(|request| u64::from(request.pid) == backend);
+    let of_holder = profile.requests.in_order().into_iter().filter(|request| u64::from(request.pid) == backend);
     let inside = Vec::from_iter(of_holder.map(|request| request.transaction_ns.is_some()));
     assert_eq!(inside, [true, true, true, false, false]);
 

@@ -118,6 +118,8 @@ INLINE enum call_kind call_of(u64 number) {
 
 #define ARGUMENT_0(registers) ((registers)->di)
 #define ARGUMENT_1(registers) ((registers)->si)
+#define GO_FIRST_ARGUMENT(registers) ((registers)->ax)
+#define FRAME_POINTER_OF(registers) ((registers)->bp)
 
 // Those of `recvfrom` and `recvmsg`.
 INLINE u64 receive_flags(const struct entry_registers *registers) {
@@ -129,6 +131,9 @@ INLINE u64 receive_flags(const struct entry_registers *registers) {
 #define SYSTEM_CALL_NUMBER(registers) ((registers)->orig_ax)
 
 INLINE u64 thread_pointer(struct task_struct *task) { return task->thread.fsbase; }
+
+// What `pthread_self` gives, in glibc and in musl.
+INLINE u64 pthread_of(struct task_struct *task) { return thread_pointer(task); }
 
 INLINE void by_dwarf_number(u64 *into, const struct entry_registers *from) {
     into[0] = from->ax, into[1] = from->dx, into[2] = from->cx, into[3] = from->bx;

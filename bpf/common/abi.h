@@ -90,11 +90,66 @@ struct variable {
     u32 unused;
 };
 
+// Where a CPython process has what. The offsets are those of `Layout` in the runtimes crate.
+struct python {
+    u64 interpreters; // 0 if there is no Python
+    u64 gil;          // 0 if each interpreter leads to its own
+    u64 code_start, code_bytes;
+    u16 interpreter_next, interpreter_threads, interpreter_gil, interpreter_collecting;
+    u16 gil_holder, gil_locked, gil_bytes;
+    u16 thread_next, thread_interpreter, thread_id, thread_pthread, thread_context, thread_greenlet, thread_frame;
+    u16 has_cframe, cframe_frame;
+    u16 frame_code, frame_position, frame_previous, frame_entry, least_entry, has_shims, frame_copy;
+    u16 code_name, code_file, code_lines, code_first_line, code_bytecode, code_version, code_copies;
+    u16 object_size, bytes_data;
+};
+
+// What a cookie is made of before Python 3.12.
+enum { OLD_CODE_BYTES = 144, OLD_TEXT_LENGTH = 16, OLD_TEXT_START = 48, HASHED_NAME_BYTES = 64 };
+
+enum runtime { NO_RUNTIME, PYTHON, HOTSPOT, V8, GO };
+
+// Unused ones start at the highest address.
+struct code_heap {
+    u64 start, segments;
+};
+
+// These three are as in the runtimes crate.
+struct hotspot {
+    u64 interpreter, interpreter_bytes, call_stub_return;
+    struct code_heap heaps[3];
+    u16 segment_bits, block_used, block_bytes, header_bytes, nmethod_bytes, has_offsets;
+    u16 blob_size, blob_header_size, blob_frame_size, blob_frame_complete, blob_code;
+    u16 compile_id, deopt_handler, other_deopt_handler, original_pc;
+    u16 method_const, const_pool, const_name, pool_class, class_name, symbol_hash;
+    u16 thread_own, thread_mounted, unused;
+};
+
+struct v8 {
+    u16 function_shared, shared_type, shared_script, shared_number;
+};
+
+struct go {
+    s32 g;
+    u16 current_g_in_m, number, parent, unused[3];
+};
+
+// A runtime whose frames are on the native stack. The range is HotSpot's code cache, or V8's built-ins. V8 may have
+// mapped those a second time; if not, `copy` is `start`.
+struct jit {
+    u64 runtime, start, copy, bytes;
+    struct hotspot hotspot;
+    struct v8 v8;
+};
+
 struct process {
     u32 version, unused;
     u64 image;
     struct mapping mappings[MAX_MAPPINGS];
     struct variable variables[MAX_VARIABLES];
+    struct python python;
+    struct jit jit;
+    struct go go;
 };
 
 // To the recorder.
@@ -111,7 +166,8 @@ enum kind {
     USER_STACK,
     SOCKET_READ,
     EARLY_SAMPLE,
-    TRANSFER
+    TRANSFER,
+    READYING
 };
 enum level { LEVEL_KERNEL = 1, LEVEL_USER };
 enum state { SLEEP = 1, IO, UNINTERRUPTIBLE, PREEMPTED, STOPPED };
@@ -130,7 +186,8 @@ enum stop {
     NOT_WALKED,
     DEFERRED,
 };
-enum { SOURCE_REGISTERS = 0, LAST_CFI_SOURCE = 3, FIRST_GUESSED_SOURCE = 6, SOURCE_FRAME_POINTER = 7 };
+enum { SOURCE_REGISTERS = 0, LAST_CFI_SOURCE = 3, SOURCE_RUNTIME = 6, SOURCE_CODE = 7, SOURCE_FRAME_POINTER = 8 };
+enum { FIRST_GUESSED_SOURCE = SOURCE_CODE };
 
 enum activity { NOT_READ, NO_ACTIVITY, ACTIVITY_ID, ACTIVITY_TRACE };
 enum labels { NO_LABELS, OTEL_ATTRIBUTES, GO_LABELS };
@@ -148,7 +205,7 @@ struct names {
 };
 
 // Then the kernel's frames and the user's, innermost first. A user frame has its source in the top byte. Then the
-// cursor of an unfinished walk, the labels, and a wait's details.
+// cursor of an unfinished walk, a runtime's stack, the labels, and a wait's details.
 struct event {
     u8 kind, level_or_state, stop, is_exiting;
     u16 kernel_depth, user_depth;
@@ -165,8 +222,44 @@ struct event {
     u16 cpu, detail_bytes;
     u64 cookie;       // ties the events of one system call to its USER_STACK
     u32 period;       // from which a wait's threshold was drawn
-    u32 rested_ticks; // that a sample stands for too
-    u64 cpu_time;     // of the thread while it has been recorded, when the scheduler last brought that up to date
+    u16 rested_ticks; // that a sample stands for too
+    u16 runtime_bytes;
+    u64 cpu_time; // of the thread while it has been recorded, when the scheduler last brought that up to date
+};
+
+enum { WAITS_FOR_GIL = 1, COLLECTS_GARBAGE };
+
+// Then its frames, innermost first.
+struct runtime_stack {
+    u64 thread, lock_holder; // by the runtime's own numbers
+    u64 task;
+    u32 stop, doing;
+};
+
+// The key of a task that moves between threads has this bit, its parent's number in the upper half, and its own.
+#define CARRIED (1ULL << 63)
+enum { TASK_NUMBERS = 0x7fffffff };
+enum { MOST_GENERATED_FRAMES = 1000, DEPTH_SHIFT = 48 };
+
+// The lowest bit of `code` marks the outermost frame of a call to the interpreter. For generated code, the top bits say
+// which of the native frames it is.
+struct runtime_frame {
+    u64 code;
+    u32 cookie, position;
+};
+
+enum { LINE_TABLE_BYTES = 6144 };
+
+struct object_copy {
+    u64 address, bytes;
+};
+
+// Then its table of lines, which is the last of `objects`.
+struct code_copy {
+    u32 pid, cookie;
+    u64 image;
+    struct object_copy objects[4];
+    u8 code[192], name[320], file[448];
 };
 
 enum subject { NO_SUBJECT, ON_FUTEX, ON_SERVER, ON_CLIENT, ON_LISTENER, ON_PAIR, ON_PIPE, ON_FILE, ON_EVENTS };
@@ -197,7 +290,8 @@ enum {
     IS_AFTER_LOSS = 8,
     HAS_ADDRESS = 16,
     IS_HIDDEN = 32,
-    IS_PLAINTEXT = 64
+    IS_PLAINTEXT = 64,
+    IS_SKIPPED = 128
 };
 
 // A read or a write on a stream socket; with no length, the news that it is closed. Then its address if the process
@@ -211,12 +305,26 @@ struct transfer {
     u32 inode, length;
     u32 sequence; // TCP's, of the first byte; for a Unix socket, a number that both ends have
     u32 head_bytes;
+    u64 task; // as in a runtime's stack
 };
 
 // It goes where events go, and is told from one by its first byte. `arrived` is 0 if the bytes did not lie for long.
 struct read {
     u32 kind, pid, tid, unused;
     u64 time, arrived;
+};
+
+struct goroutine {
+    u64 address, pid;
+};
+
+enum { READYING_FRAMES = 32 };
+
+// It goes where events go too. `frames` are return addresses, innermost first.
+struct readying {
+    u32 kind, pid, tid, unused;
+    u64 time, task, woken;
+    u64 frames[READYING_FRAMES];
 };
 
 struct cursor {
@@ -239,5 +347,5 @@ struct page {
 
 struct totals {
     u64 kernel_ns, tick_ns, switch_ns, ticks, lost_events, lost_threads, lost_waits, lost_copies, adopted,
-        lost_transfers, socket_ns, plaintext_hits;
+        lost_transfers, socket_ns, plaintext_hits, readying_hits;
 };

@@ -3,6 +3,7 @@
 #pragma once
 #include "common/activity.h"
 #include "common/threads.h"
+#include "runtimes/python.h"
 #include "walk/copy.h"
 #include "walk/defer.h"
 #include "walk/trap.h"
@@ -16,7 +17,7 @@ INLINE struct scratch *begin_event(enum slot slot, enum kind kind, u64 time, str
         return NULL;
     s->event =
         (struct event){.kind = kind, .stop = task->flags & PF_KTHREAD ? KERNEL_THREAD : NOT_WALKED, .time = time};
-    s->event.cpu = current_cpu();
+    s->event.cpu = current_cpu(), s->generated_frames = s->has_new_code = s->java_thread = 0;
     s->event.is_exiting = (task->flags & PF_EXITING) != 0;
     name(&s->event.who, task);
     if (thread && !(s->event.who.pid && s->event.who.tid))
@@ -63,7 +64,7 @@ INLINE int begin_walk(struct scratch *s, struct task_struct *task, struct thread
 
 INLINE u64 event_bytes(struct scratch *s) {
     u64 bytes = sizeof(struct event) + 8 * (s->event.kernel_depth + s->event.user_depth) + s->event.label_bytes;
-    bytes += s->event.detail_bytes;
+    bytes += s->event.runtime_bytes + s->event.detail_bytes;
     bytes += s->event.stop == UNFINISHED ? sizeof(struct cursor) : 0;
     PIN(bytes);
     return bytes <= sizeof s->event + sizeof s->words ? bytes : sizeof s->event;
@@ -82,7 +83,8 @@ INLINE long output(void *context, struct scratch *s, enum slot slot) {
     return ring_output(&deferred, &s->event, event_bytes(s), s->event.stop == UNFINISHED ? WAKE_READER : WAKE_NOBODY);
 }
 
-INLINE void finish_walk(void *context, struct scratch *s, enum slot slot, struct task_struct *task) {
+INLINE void finish_walk(void *context, struct scratch *s, enum slot slot, struct task_struct *task,
+                        struct thread *thread) {
     if (settings.checks_walker) {
         u8 kind = s->event.kind;
         s->event.kind = WALK_START;
@@ -93,6 +95,14 @@ INLINE void finish_walk(void *context, struct scratch *s, enum slot slot, struct
     walk(s);
     if (s->event.stop == UNFINISHED)
         hand_over(context, s, task, slot);
+    u64 used = event_bytes(s) - sizeof s->event;
+    if (thread->runtime_image != s->event.image || !thread->runtime)
+        meet_runtime(thread, s->event.who.pid, s->event.image, thread_pointer(task));
+    meet_java_thread(s, thread);
+    if (s->generated_frames || thread->runtime > PYTHON)
+        add_generated_frames(s, known_task_of(thread), used);
+    else
+        add_python_frames(s, thread, pthread_of(task), used);
 }
 
 INLINE void add_user_stack(void *context, struct scratch *s, enum slot slot, struct task_struct *task,
@@ -102,7 +112,7 @@ INLINE void add_user_stack(void *context, struct scratch *s, enum slot slot, str
     if (settings.defers && (slot == TICK_SLOT || slot == WAIT_SLOT) && defer(s, thread))
         note_version(s);
     else
-        finish_walk(context, s, slot, task);
+        finish_walk(context, s, slot, task, thread);
     read_activity(s, thread_pointer(task));
     if (s->event.label_bytes)
         append_labels(s, event_bytes(s) - sizeof s->event - s->event.label_bytes);
@@ -112,6 +122,7 @@ INLINE void add_user_stack(void *context, struct scratch *s, enum slot slot, str
 INLINE u64 send(void *context, struct scratch *s, u64 began) {
     if (output(context, s, TICK_SLOT))
         COUNT(lost_events, 1);
+    ask_for_names(s);
     u64 took = now() - began;
     COUNT(kernel_ns, took);
     return took;
@@ -129,8 +140,9 @@ INLINE void send_owed_stack(void *context, enum slot slot, struct task_struct *t
         return;
     s->event.cookie = cookie;
     if (begin_walk(s, task, thread))
-        finish_walk(context, s, slot, task);
+        finish_walk(context, s, slot, task, thread);
     if (output(context, s, slot))
         COUNT(lost_events, 1);
+    ask_for_names(s);
     COUNT(kernel_ns, now() - began);
 }

@@ -12,12 +12,13 @@ struct thread {
     u64 early_wake_time; // of its last wake-up while it was still on its CPU
     u32 threshold;       // the wait is kept if it lasts this long
     u32 period, random;  // from which that was drawn
-    u8 state;
+    u8 state, halvings;
     u8 is_dormant; // a launched command before its exec
     u8 is_in_cgroup;
     u8 was_seen_leaving; // or else its wait may have been begun while it ran
     u8 borrows_memory;   // a process that runs in its parent's until its exec
     u8 has_told_of_read;
+    u8 has_told_of_skip;
     u8 was_told_no_such_call; // by its last system call, whose registers then look as if it had not ended
     u32 pid, tid;             // for when an exiting thread has given them up
     u64 cookie;               // while a walk is owed to events of the current system call
@@ -32,6 +33,10 @@ struct thread {
     u32 delivered_to;    // see `mark_of`
     u32 tls_record_bytes;
     u64 tls_record; // where its last read of ciphertext went
+    // Where its runtime says which task it runs. See runtimes/tasks.h.
+    u64 runtime_image, runtime_state, own_thread;
+    u16 task_offsets[3];
+    u8 runtime;
     u8 has_quota;
 };
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The program on the returns of TLS libraries' reads and writes. It sends their plaintext as a transfer.
 #pragma once
+#include "runtimes/tasks.h"
 #include "sockets/missed_entry.h"
 
 enum { PLAINTEXT_BYTES = 4096 };
@@ -69,7 +70,8 @@ int decrypted(struct entry_registers *context) {
                                     .time = now(),
                                     .arrived = connection,
                                     .length = length,
-                                    .head_bytes = head};
+                                    .head_bytes = head,
+                                    .task = task_of(thread, task)};
     if (perf_output(context, &transfers, CURRENT_CPU, &t->transfer, sizeof t->transfer + head + tail))
         COUNT(lost_transfers, 1);
     return 0;

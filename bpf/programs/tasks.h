@@ -46,7 +46,7 @@ int forked(u64 *arguments) {
     if (READ(own->sp) != READ(creators->sp))
         thread->first_pc = READ(own->ip), thread->first_sp = READ(own->sp);
     if (is_recorded(thread, child))
-        begin_wait(thread, now(), PREEMPTED), note_quotas(thread, child);
+        begin_wait(thread, NULL, now(), PREEMPTED), note_quotas(thread, child);
     return 0;
 }
 
@@ -63,7 +63,7 @@ INLINE int take_in(struct task_struct *task) {
         return 0;
     // If the task runs just now, this time is overwritten when it next leaves the CPU, before anything reads it.
     if (!thread->out_time && !READ_BITS(task, on_cpu))
-        begin_wait(thread, now(), state_of(task, task->__state));
+        begin_wait(thread, NULL, now(), state_of(task, task->__state));
     return is_new;
 }
 
@@ -78,7 +78,7 @@ int each_task(struct task_iterator *iterator) {
     if (request->pass == PASS_RESTART) {
         struct thread *thread = recorded(task);
         if (thread && thread->out_time < request->after && !READ_BITS(task, on_cpu))
-            begin_wait(thread, request->after, state_of(task, task->__state));
+            begin_wait(thread, NULL, request->after, state_of(task, task->__state));
         return 0;
     }
     // A waiting thread may be moved into a cgroup at any time.

@@ -14,6 +14,7 @@ enum { EARLY_NS = 100000 };
 struct resuming {
     u64 in_time, out_time;
     u32 switches;
+    u64 paid_until; // see `thinning`
 };
 
 MAP(resumings, MAP_PER_CPU, u32, struct resuming, 1);
@@ -29,12 +30,30 @@ INLINE enum state state_of(struct task_struct *task, u32 state) {
     return READ_BITS(task, in_iowait) ? IO : UNINTERRUPTIBLE;
 }
 
-// Draws the threshold from (0, period], so that a wait is kept with a chance of length / period, or 1.
-INLINE void begin_wait(struct thread *thread, u64 time, enum state state) {
+// The short waits of a pool are all alike, and would cost a walk a period for each of its threads. So each that a CPU
+// keeps is paid for with some of its time, and once it owes much, the next ones are kept less often and weigh more.
+enum { PERIODS_FOR_A_SHORT_WAIT = 3, PERIODS_OF_CREDIT = 6000, PERIODS_FOR_A_HALVING = 250, MOST_HALVINGS = 5 };
+
+INLINE u8 thinning(struct resuming *cpu, u64 time, u64 period) {
+    u64 credit_until = time + PERIODS_OF_CREDIT * period;
+    if (cpu->paid_until <= credit_until || period >> (31 - MOST_HALVINGS))
+        return 0;
+    u64 halvings = (cpu->paid_until - credit_until) / (PERIODS_FOR_A_HALVING * period);
+    if (halvings <= MOST_HALVINGS)
+        return halvings;
+    cpu->paid_until = credit_until + (MOST_HALVINGS + 1) * PERIODS_FOR_A_HALVING * period;
+    return MOST_HALVINGS;
+}
+
+// A wait of a period or more is kept. A shorter one is with a chance of its length over the period, halved by
+// `thinning`.
+INLINE void begin_wait(struct thread *thread, struct resuming *cpu, u64 time, enum state state) {
     u32 *period = entry(&wait_period, 0);
     thread->period = period ? *period : 0;
     thread->random = thread->random * 1664525 + 1013904223;
-    thread->threshold = 1 + ((u64)thread->random * thread->period >> 32);
+    thread->halvings = cpu ? thinning(cpu, time, thread->period) : 0;
+    u64 threshold = 1 + ((u64)thread->random * (thread->period << thread->halvings) >> 32);
+    thread->threshold = threshold < thread->period ? threshold : thread->period;
     thread->state = state, thread->wake_time = 0, thread->cpu_holder.tid = 0, thread->was_seen_leaving = 0;
     thread->held_ns = 0, thread->has_quota = 0;
     thread->out_time = time;
@@ -63,7 +82,7 @@ int switched(u64 *arguments) {
     }
     u32 state = (u8)arguments[0] ? 0 : arguments[3];
     if (leaving && !(state & TASK_DEAD)) {
-        begin_wait(leaving, time, state_of(previous, state));
+        begin_wait(leaving, resuming, time, state_of(previous, state));
         leaving->was_seen_leaving = 1;
         if (!state)
             name(&leaving->cpu_holder, next), note_quotas(leaving, previous);
@@ -124,6 +143,11 @@ INLINE int send_kept_wait(void *context, int has_switched) {
     if (!thread || !s)
         return 0;
     describe_wait(s, task, thread, resuming->out_time);
+    if (in_time - resuming->out_time < thread->period) {
+        u64 since = resuming->paid_until > in_time ? resuming->paid_until : in_time;
+        resuming->paid_until = since + PERIODS_FOR_A_SHORT_WAIT * thread->period;
+        s->event.period <<= thread->halvings;
+    }
     add_kernel_stack(context, s);
     add_user_stack(context, s, WAIT_SLOT, task, thread);
     add_details(s, task, thread);

@@ -5,9 +5,10 @@
 // they end.
 #pragma once
 #include "common/files.h"
-#include "common/threads.h"
+#include "runtimes/tasks.h"
 
-enum { MOST_VECTORS = 64 };
+// A connection that has not shown a style in so many turns has none, unless a long transfer shows one.
+enum { MOST_VECTORS = 64, TELLING_TURNS = 16 };
 enum { ANSWER_BYTES = 4096, HTTP_HEAD_BYTES = 4096, FEW_BYTES = 256, RECORD_HEAD_BYTES = 8, LONG_TURN_BYTES = 65536 };
 // Little-endian.
 #define HTTP_1 0x2e312f50545448ULL
@@ -22,7 +23,7 @@ struct connection {
     u32 told_pid;     // the process whose recorder has the address
     u32 mark;         // for a Unix socket, the client's end
     u32 turn_bytes;   // since reading last gave way to writing, or writing to reading
-    u8 subject, style, is_unix, was_write, has_been_read, has_lost;
+    u8 subject, style, is_unix, was_write, has_been_read, has_lost, is_skipped, turns;
 };
 
 struct vector {
@@ -42,6 +43,8 @@ struct copy {
 };
 // One for reads and one for writes on each CPU.
 MAP(socket_copies, MAP_ARRAY, u32, struct copy, 1);
+
+MAP(sockets_paused, MAP_ARRAY, u32, u32, 1);
 
 // What a sender and the socket that its bytes reach have in common.
 INLINE u32 mark_of(struct sock *socket) { return (u64)socket >> 6; }
@@ -75,7 +78,7 @@ GLOBAL int append_vector(struct copy *c) {
 
 static long append_nth_vector(u32 at, struct copy **copy) {
     struct copy *c = *copy;
-    if (read_user(&c->last, sizeof c->last, c->vectors + at * sizeof c->last))
+    if (at && read_user(&c->last, sizeof c->last, c->vectors + at * sizeof c->last))
         return 1;
     u64 goes_on = append_vector(c);
     PIN(goes_on); // so that the verifier sees a result of 0 or 1
@@ -109,19 +112,20 @@ GLOBAL int copy_payload(struct copy *c, struct connection *connection) {
     struct entry_registers *registers = task_registers(current_task());
     if (!c || !connection)
         return 0;
-    enum call_kind call = call_of(READ(SYSTEM_CALL_NUMBER(registers)));
-    c->transfer.descriptor = call <= SENDS_FILE ? READ(ARGUMENT_0(registers)) : ~0U;
+    enum call_kind call = call_of(SYSTEM_CALL_NUMBER(registers));
+    c->transfer.descriptor = call <= SENDS_FILE ? ARGUMENT_0(registers) : ~0U;
     c->transfer.flags |= call == EPOLL ? IS_HIDDEN : 0;
     if (call >= SENDS_FILE || !c->transfer.length)
         return 0;
-    struct message_header header = {.vectors = READ(ARGUMENT_1(registers)), .count = MOST_VECTORS};
+    struct message_header header = {.vectors = ARGUMENT_1(registers), .count = MOST_VECTORS};
     c->last = (struct vector){header.vectors, c->transfer.length};
     if (call >= READS_MESSAGE && read_user(&header, sizeof header, header.vectors))
         return 0;
     if (call >= READS_VECTOR && read_user(&c->last, sizeof c->last, header.vectors))
         return 0;
     u64 start = 0;
-    if (c->transfer.length > FEW_BYTES || (!connection->turn_bytes && !connection->style))
+    int may_tell_style = !connection->turn_bytes && !connection->style && connection->turns < TELLING_TURNS;
+    if (c->transfer.length > FEW_BYTES || may_tell_style)
         read_user(&start, sizeof start, c->last.base);
     c->limit = limit_for(connection, start, c->transfer.length, c->transfer.flags & IS_WRITE);
     c->vectors = header.vectors, c->left = c->transfer.length;
@@ -166,17 +170,40 @@ INLINE u32 next_sequence(struct sock *socket, int is_write) {
     return is_write ? READ(tcp->write_seq) : READ(tcp->copied_seq);
 }
 
+// During a pause, a connection is followed until its next request, and after it from a request on.
+INLINE int is_skipped(struct connection *connection, int is_write) {
+    u32 *paused = entry(&sockets_paused, 0);
+    if (!paused || (!*paused && !connection->is_skipped))
+        return 0;
+    int is_request = (connection->subject == ON_CLIENT) != is_write;
+    if (!connection->inode || (is_request && connection->was_write != is_write))
+        connection->is_skipped = *paused;
+    if (connection->is_skipped)
+        connection->has_lost = connection->inode != 0, connection->was_write = is_write, connection->turn_bytes = 0;
+    return connection->is_skipped;
+}
+
+// The thread may have left a request that is being followed.
+INLINE void tell_of_skip(void *context, struct thread *thread, u64 time) {
+    struct transfer skip = {TRANSFER, IS_SKIPPED, .pid = thread->pid, .tid = thread->tid, .time = time};
+    thread->has_told_of_skip =
+        thread->has_told_of_skip || !perf_output(context, &transfers, CURRENT_CPU, &skip, sizeof skip);
+}
+
 // `result` is the call's, and not an error after which it is tried again.
 INLINE void send_transfer(void *context, struct sock *socket, struct connection *connection, struct thread *thread,
                           s32 result, int is_write, u64 time, u64 arrived) {
+    if (is_skipped(connection, is_write))
+        return tell_of_skip(context, thread, time);
+    thread->has_told_of_skip = 0;
     struct task_struct *task = current_task();
     struct copy *c = entry(&socket_copies, 2 * current_cpu() + is_write);
     if (!c)
         return;
     u32 length = result > 0 ? result : 0;
     c->transfer = (struct transfer){
-        TRANSFER,        .pid = tid_of(task->group_leader), .tid = tid_of(task), .time = time, .arrived = arrived,
-        .length = length};
+        TRANSFER,         .pid = tid_of(task->group_leader), .tid = tid_of(task), .time = time, .arrived = arrived,
+        .length = length, .task = task_of(thread, task)};
     c->used = 0, connection->has_been_read |= !is_write;
     if ((connection->told_pid != c->transfer.pid || !connection->has_been_read) &&
         !describe_connection(c, connection, as_number(socket)))
@@ -193,7 +220,8 @@ INLINE void send_transfer(void *context, struct sock *socket, struct connection 
     }
     thread->delivered = 0;
     if (connection->was_write != is_write)
-        connection->was_write = is_write, connection->turn_bytes = 0;
+        connection->was_write = is_write, connection->turn_bytes = 0,
+        connection->turns += connection->turns < TELLING_TURNS;
     copy_payload(c, connection);
     if (connection->style == TLS_STYLE && !is_write)
         thread->tls_record = c->last.base, thread->tls_record_bytes = length;

@@ -31,9 +31,11 @@ INLINE int may_skip_exit_hook(void) {
     return !count || *count;
 }
 
-// True if the event, whose walk has begun, is left to the hook.
+// True if the event, whose walk has begun, is left to the hook. A runtime's task, and the holder of its
+// lock, would have changed by then.
 INLINE int defer(struct scratch *s, struct thread *thread) {
-    if (!will_reach_exit_hook(&s->at_entry) || thread->was_told_no_such_call || may_skip_exit_hook())
+    if (!will_reach_exit_hook(&s->at_entry) || thread->was_told_no_such_call || thread->runtime_state ||
+        may_skip_exit_hook())
         return 0;
     // A tick may come in the middle of this.
     s->event.cookie = __sync_val_compare_and_swap(&thread->cookie, 0, s->event.time) ?: s->event.time;

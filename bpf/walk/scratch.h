@@ -6,6 +6,8 @@
 enum { WINDOW_BYTES = 2048, CACHE_BITS = 10 };
 enum { DETAIL_BYTES = sizeof(struct details) + (FILE_NAMES + CGROUP_NAMES) * NAME_BYTES };
 enum { MAX_WORDS = MAX_KERNEL_FRAMES + MAX_FRAMES };
+// A runtime's frames also get what the native ones leave free.
+enum { RUNTIME_WORDS = MAX_FRAMES, OBJECT_WORDS = 64 };
 
 // One program may interrupt another in the middle of a walk, so each has its own on every CPU.
 enum slot { TICK_SLOT, WAIT_SLOT, WAKER_SLOT, EXIT_STACK_SLOT, ITERATOR_SLOT, SYS_EXIT_SLOT, SLOT_COUNT };
@@ -29,9 +31,14 @@ struct cached_rule {
     u8 plain_words; // see `plain_words`
 };
 
+// Of HotSpot's code cache. The address has the process's image added.
+struct known_block {
+    u64 address, block;
+};
+
 struct scratch {
     struct event event;
-    u64 words[MAX_WORDS + (sizeof(struct cursor) + LABEL_BYTES + DETAIL_BYTES) / 8];
+    u64 words[MAX_WORDS + RUNTIME_WORDS + (sizeof(struct cursor) + LABEL_BYTES + DETAIL_BYTES) / 8];
     u64 labels[LABEL_BYTES / 8];
     struct details details;
     char names[FILE_NAMES + CGROUP_NAMES][NAME_BYTES];
@@ -48,8 +55,23 @@ struct scratch {
     u64 window_address;
     u64 window[WINDOW_BYTES / 8];
     struct cached_rule cache[1 << CACHE_BITS];
-    struct page page;
-    u8 after_page[PAGE_MARK];
+    struct runtime_stack runtime;
+    u64 runtime_start, object[OBJECT_WORDS];
+    struct jit jit;
+    u64 java_thread;
+    u32 generated_frames, has_new_code;
+    struct instructions instructions;
+    struct known_block blocks[1 << CACHE_BITS];
+    union {
+        struct {
+            struct page page;
+            u8 after_page[PAGE_MARK];
+        };
+        struct {
+            struct code_copy code;
+            u8 line_table[LINE_TABLE_BYTES];
+        };
+    };
 };
 
 MAP(scratches, MAP_ARRAY, u32, struct scratch, 1);

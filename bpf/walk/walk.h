@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The walker. walk.rs in the unwind crate is its twin and explains the rules: change both or neither.
 #pragma once
+#include "runtimes/hotspot.h"
+#include "runtimes/v8.h"
 #include "walk/goroutine.h"
 #include "walk/table.h"
 
@@ -111,7 +113,9 @@ INLINE int leave_signal(struct scratch *s) {
 }
 
 // The recorder fills in a frame pointer rule with the usual step.
-INLINE int follow_frame_pointer(struct scratch *s, struct rule *rule) {
+GLOBAL int follow_frame_pointer(struct scratch *s, struct rule *rule) {
+    if (!s || !rule)
+        return BAD_FRAME;
     u32 depth = s->interrupted && !read_user(&s->word, 8, s->pc) ? frameless_depth(s->word) : 0;
     if (depth) {
         struct rule frameless = *rule;
@@ -139,6 +143,15 @@ INLINE int is_past_first_frame(struct scratch *s) {
            is_cfi(s->words[last] >> ADDRESS_BITS) && s->callee.words[SP] % STACK_ALIGNMENT == 0;
 }
 
+// Older kernels allow 8 nested calls, with 512 bytes of stack among them and at least 32 for each.
+INLINE int leave_generated(struct scratch *s) {
+    push_frame(s, s->pc - !s->interrupted);
+    if (!get(s, SP))
+        return REGISTER_LOST;
+    s->sp = s->word, s->found_by = SOURCE_RUNTIME;
+    return s->jit.runtime == HOTSPOT ? hotspot_step(s) : v8_step(s);
+}
+
 GLOBAL int step(struct scratch *s) {
     if (!s || s->event.user_depth >= MAX_FRAMES)
         return TOO_DEEP;
@@ -146,9 +159,13 @@ GLOBAL int step(struct scratch *s) {
     if (s->pc < PAGE_BYTES || s->pc >> ADDRESS_BITS)
         return is_past_first_frame(s) ? ROOT : s->found_by >= FIRST_GUESSED_SOURCE ? NO_UNWIND_INFO : BAD_FRAME;
     u64 address = s->pc - !s->interrupted;
+    if (is_generated(s, address))
+        return leave_generated(s);
     struct rule *rule = find_rule(s, address);
     if (!rule)
         return UNFINISHED;
+    if (rule->kind == FRAME_POINTER && s->jit.runtime == V8)
+        return leave_generated(s);
     push_frame(s, rule->kind == SIGNAL || rule->kind == PLANTED ? s->pc : address);
 
     s->word = s->callee.words[SP];
@@ -231,6 +248,9 @@ INLINE int note_version(struct scratch *s) {
     if (*(volatile u64 *)&process->image != s->event.image)
         return 0;
     s->event.version = version;
+    s->jit.runtime = process->jit.runtime, s->jit.bytes = 0;
+    if (s->jit.runtime)
+        read_kernel(&s->jit, sizeof s->jit, &process->jit);
     return 1;
 }
 

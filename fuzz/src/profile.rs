@@ -48,7 +48,7 @@ pub fn run(input: &[u8]) -> bool {
     let extras = [Extra::Process, Extra::Thread, Extra::Request, Extra::Activity, Extra::Label, Extra::Waker];
     let out = &mut sink();
     match choice % 9 {
-        0 => export::jsonl(&view, out),
+        0 => export::jsonl(&view, true, out),
         1 => export::folded(&view, &extras, out),
         2 => export::pprof(&view, &extras, out),
         3 => export::firefox(&view, &extras, out),

@@ -21,8 +21,12 @@ fn each_scheme_goes_through_its_own_proxy() {
     assert!(debuginfod::name(&lab, &format!("{variables} DEBUGINFOD_URLS=debug.invalid")).is_ok());
     let heads = plain.heads();
     let first_lines = Vec::from_iter(heads.iter().map(|head| head.lines().next().unwrap()));
-    assert_eq!(first_lines[..7], ["POST http://db.invalid:8123/?wait_end_of_query=1 HTTP/1.1"; 7]);
-    assert_eq!(first_lines[7..], [format!("GET http://debug.invalid{PATH} HTTP/1.1")]);
+    let (last, statements) = first_lines.split_last().unwrap();
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(statements),
+        [&"POST http://db.invalid:8123/?wait_end_of_query=1 HTTP/1.1"].into()
+    );
+    assert_eq!(*last, format!("GET http://debug.invalid{PATH} HTTP/1.1"));
     assert!(heads.iter().all(|head| head.contains(&format!("Proxy-Authorization: {LOGIN}\r\n"))), "{heads:?}");
     assert_eq!(secure.heads(), [""; 0]);
 

@@ -70,8 +70,12 @@ impl Maker {
     fn request(&mut self, activity: u64, name: &str, (from, to): (u64, u64), stints: &[(u32, u64, u64)]) {
         let stints =
             Vec::from_iter(stints.iter().map(|&(tid, from, to)| Stint { tid, from_ns: at(from), to_ns: at(to) }));
-        let wakes =
-            stints.iter().skip(1).map(|next| Wake { tid: 101, time_ns: next.from_ns - 1, activity: Activity::None });
+        let wakes = stints.iter().skip(1).map(|next| Wake {
+            stack: Default::default(),
+            tid: 101,
+            time_ns: next.from_ns - 1,
+            activity: Activity::None,
+        });
         let plain =
             parts::request(100, activity, self.writer.string(name), Stint { tid: 0, from_ns: at(from), to_ns: at(to) });
         self.writer.request(&Request { wakes: wakes.collect(), stints, ..plain });

@@ -8,7 +8,9 @@ mod dist;
 mod import_speed;
 mod page;
 mod probes;
+mod runtimes;
 mod scale;
+mod services;
 mod soak;
 mod stress;
 mod tools;
@@ -36,6 +38,10 @@ enum Task {
     Defer,
     /// Measure what the presets' probes cost PostgreSQL and Redis (needs root)
     Probes,
+    /// Run the tests of Python, Java, Node and Go on every version (needs root and micromamba)
+    Runtimes(runtimes::Options),
+    /// Measure what reading sockets and Python's frames cost saturated servers (needs root)
+    Services(services::Options),
     /// Time `dawdle import` beside `perf script` on large recordings (making them needs root)
     ImportSpeed(import_speed::Options),
     /// Measure the time and memory of each command on a profile of millions of events
@@ -59,6 +65,8 @@ fn main() -> anyhow::Result<()> {
         Task::Page(options) => page::run(&options),
         Task::Defer => defer::run(&root),
         Task::Probes => probes::run(&root),
+        Task::Runtimes(options) => runtimes::run(&root, &options),
+        Task::Services(options) => services::run(&root, &options),
         Task::ImportSpeed(options) => import_speed::run(&root, &options),
         Task::Stress(options) => stress::run(&root, &options),
         Task::Scale(options) => scale::run(&root, &options),

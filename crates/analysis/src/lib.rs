@@ -47,5 +47,6 @@ pub use sums::{
     group::Group,
     grouping::{By, group},
     overview::{Cause, Overview, Row, Throttling, overview},
+    pauses::{Pauses, pauses},
 };
 pub use view::{Doing, Times, View, thread_family};

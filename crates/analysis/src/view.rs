@@ -6,13 +6,13 @@ use std::{
     sync::OnceLock,
 };
 
-use dawdle_profile::{Activity, Event, Profile, Quota, Request, Requests, StringId, Trace};
+use dawdle_profile::{Activity, Event, Profile, Quota, Request, RequestHead, Requests, StringId, Trace};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::{
     filter::choice::Filter,
-    requests::lifetimes::{Lifetime, Lifetimes},
+    requests::lifetimes::Lifetimes,
     stacks::{idle::Idle, named::NamedProfile},
 };
 
@@ -110,8 +110,11 @@ impl View {
         self.unfiltered_requests.as_ref().unwrap_or(&self.profile.requests)
     }
 
-    pub(crate) fn lifetimes(&self) -> &Lifetimes {
-        self.lifetimes.get_or_init(|| Lifetimes::of(self.all_requests()))
+    /// Among all that were kept. Ids are used again, so it takes a time to tell which request one means.
+    #[inline(always)]
+    pub(crate) fn find_request(&self, pid: u32, activity: Activity, during: &Range<u64>) -> Option<RequestHead> {
+        let (Activity::Id(id), all) = (activity, self.all_requests()) else { return None };
+        self.lifetimes.get_or_init(|| Lifetimes::of(all)).find(all, pid, id, during)
     }
 
     #[inline]
@@ -139,15 +142,12 @@ impl View {
     }
 
     #[inline(always)]
-    pub(crate) fn lifetime_of(&self, event: &Event) -> Option<&Lifetime> {
-        let Activity::Id(id) = event.activity else { return None };
-        self.lifetimes().find(self.profile.thread(event.thread).pid, id, &(event.time_ns..event.end_ns()))
+    pub(crate) fn lifetime_of(&self, event: &Event) -> Option<RequestHead> {
+        self.find_request(self.profile.thread(event.thread).pid, event.activity, &(event.time_ns..event.end_ns()))
     }
 
-    /// Ids are used again, so it takes a time to tell which request one means.
     pub(crate) fn request_at(&self, pid: u32, activity: Activity, during: &Range<u64>) -> Option<&str> {
-        let Activity::Id(id) = activity else { return None };
-        self.lifetimes().find(pid, id, during).map(|lifetime| self.profile.string(lifetime.name))
+        self.find_request(pid, activity, during).map(|lifetime| self.profile.string(lifetime.name))
     }
 
     /// In time order.
@@ -185,7 +185,7 @@ impl View {
     pub fn trace_of(&self, event: &Event) -> Option<Trace> {
         match event.activity {
             Activity::Trace(id) => Some(Trace { id, span: [0; 8] }),
-            _ => self.lifetimes().trace(self.lifetime_of(event)?.id),
+            _ => self.all_requests().get(self.lifetime_of(event).filter(|head| head.has_trace)?.place).trace,
         }
     }
 

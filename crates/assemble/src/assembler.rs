@@ -1,10 +1,8 @@
 //! Routing an engine's input to the parts that make a profile of it.
 
-use crate::processes::milestones::Milestones;
-use dawdle_events::{SideBand, Transfer};
 use std::{io, ops::Range, time::Duration};
 
-use dawdle_events::{Input, RawEvent, RawKind, RequestChange, RequestEvent};
+use dawdle_events::{Input, RawEvent, RawKind, RequestChange, RequestEvent, SideBand, Transfer};
 use dawdle_profile::{Copier, Counters, End, Event, Info, Kind, Level, Profile, Request, Sink, Writer, counter};
 use dawdle_unwind::{RuleSource, Rules};
 
@@ -12,9 +10,10 @@ use crate::{
     open_requests,
     options::Options,
     output::{Counts, Held, Output, stitch_key},
-    processes::table::Processes,
+    processes::{milestones::Milestones, runtime::FIRST_RETRY_NS, table::Processes},
     stacks::{kernel::KernelStacks, mirror::Mirror, stitcher::StitchKey},
     store::Store,
+    tasks::{LOOK_EVERY_NS, TaskWatch, Watched},
     waits::{
         measure,
         open::{OpenWaits, Opened},
@@ -49,6 +48,7 @@ pub struct Assembler {
     /// For a launched command.
     milestones: Option<Milestones>,
     has_noted_io_uring: bool,
+    tasks: TaskWatch,
 }
 
 impl Assembler {
@@ -65,6 +65,7 @@ impl Assembler {
             has_listed_requests: false,
             milestones: info.is_launched.then(Milestones::default),
             has_noted_io_uring: false,
+            tasks: TaskWatch::default(),
         })
     }
 
@@ -74,6 +75,8 @@ impl Assembler {
         match input {
             Input::Event(event) => self.event(*event),
             Input::Request(event) => self.request_event(event),
+            Input::Code(copy) => self.store.code_copies.entry((copy.pid, copy.image)).or_default().push(copy),
+            Input::Readying(readying) => crate::tasks::note_readying(readying, &mut self.store),
             Input::Transfer(transfer) => self.transfer(&transfer),
             Input::SideBand { time, pid, change } => {
                 let known = if let SideBand::ForkedFrom(parent) = change { parent } else { pid };
@@ -98,8 +101,45 @@ impl Assembler {
         self.store.requests.is_tls_paused = !is_reading;
     }
 
+    /// Whether new requests on sockets are seen from now on. Those that are open are followed to their ends.
+    pub fn set_reading_sockets(&mut self, is_reading: bool) {
+        self.store.requests.are_sockets_paused = !is_reading;
+    }
+
+    /// Reads where the tasks of slow requests are parked. [`Assembler::catch_up_with_tasks`] must follow.
+    pub fn look_at_tasks(&mut self) {
+        if self.store.has_runtimes {
+            self.tasks.look(&mut self.store);
+        }
+    }
+
+    /// What the last look has found to be worth a probe, once.
+    pub fn take_watched(&mut self) -> Vec<Watched> {
+        std::mem::take(&mut self.tasks.watched)
+    }
+
+    /// The input up to `time`, which is just after that look, has come.
+    pub fn catch_up_with_tasks(&mut self, time: u64) {
+        self.tasks.tell(time, &mut self.store);
+    }
+
+    /// How soon it wants more input, since it reads runtimes' frames from live processes.
+    pub fn patience_ns(&self) -> u64 {
+        match self.store.has_runtimes {
+            _ if self.store.processes.shared.has_starting_runtime => FIRST_RETRY_NS,
+            true if !self.store.unwinder.demands.has_mirror => 0,
+            true if self.tasks.has_loops => LOOK_EVERY_NS,
+            _ => u64::MAX,
+        }
+    }
+
     pub fn has_requests(&self) -> bool {
         self.store.requests.done > 0
+    }
+
+    /// Looks at the targets that exist at the start.
+    pub fn prepare_targets(&mut self) {
+        self.store.unwinder.demands.processes.extend(self.store.processes.prepare_all(self.recording.start));
     }
 
     pub fn processes(&mut self) -> &mut Processes {
@@ -193,8 +233,8 @@ impl Assembler {
         self.wakers.all_mut().for_each(|waker| *waker = copying.waker(*waker));
         exit_stacks.values_mut().for_each(|(_, stack)| *stack = copying.user_stack(*stack));
         self.opened.0.values_mut().for_each(|wait| wait.event = copying.event(&wait.event));
-        let strings = processes.all_mut().flat_map(|process| process.requests.strings_mut());
-        strings.for_each(|string| *string = copying.string(*string));
+        let requests = processes.all_mut().flat_map(|process| process.requests.unwritten_mut());
+        requests.for_each(|request| *request = copying.request(std::mem::take(request)));
         copying.catch_up();
         Ok(())
     }
@@ -227,7 +267,7 @@ impl Assembler {
             RawKind::Sample { level, weight_ns, .. }
             | RawKind::Unsampled { level, weight_ns }
             | RawKind::Counted { level, period: weight_ns, .. } => {
-                let event = store.event(raw, None);
+                let event = store.event(raw, None, Some(time));
                 let Store { kernel_stacks, writer, .. } = store;
                 let (level, kernel_stack) = match kind {
                     RawKind::Unsampled { level: Level::Kernel, .. } => {
@@ -248,13 +288,14 @@ impl Assembler {
                 let Some(mut measured) = measure::in_slot(slot, &self.recording, ended) else { return };
                 let rendezvous;
                 (measured.wait.waker, rendezvous) = self.wakers.take(tid, &wait, self.recording.end);
+                measured.wait.waker = Wakers::holder_of_gil(&raw, &measured.wait, store).or(measured.wait.waker);
                 let event = measured.into_event(raw, &wait, &kernel_stack, None, store);
                 output.add(Held::Wait(event, rendezvous), key, &mut store.writer);
             }
             RawKind::UserStack { cookie } => {
                 let key = StitchKey { tid, cookie, time };
                 if !output.has_stack(key) {
-                    let (stack, ..) = store.user_side(raw, None);
+                    let (stack, ..) = store.user_side(raw, None, None);
                     output.stitch(key, stack, &mut store.writer);
                 }
             }
@@ -268,6 +309,7 @@ impl Assembler {
     }
 
     fn transfer(&mut self, transfer: &Transfer) {
+        self.store.has_runtimes |= transfer.task != 0;
         let Store { processes, requests, writer, .. } = &mut self.store;
         if transfer.time < self.recording.end {
             let (sockets, mut teller) =

@@ -18,6 +18,7 @@ mod processes;
 mod stacks;
 mod store;
 mod survey;
+mod tasks;
 mod waits;
 
 pub use assembler::{Assembler, Progress};
@@ -25,6 +26,7 @@ pub use options::{Continuous, Options};
 pub use output::Counts;
 pub use processes::{
     cgroup::{Labeller, WorkloadLabels},
+    live_memory::LiveMemory,
     mapped::mapped_files,
     modules::VDSO,
     recorded::RecordedFiles,
@@ -36,3 +38,4 @@ pub use stacks::{
     rename::{Renamed, missing_supplement, name_again},
 };
 pub use survey::{FileSurvey, ProcessSurvey, survey_file, survey_process};
+pub use tasks::Watched;

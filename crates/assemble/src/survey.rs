@@ -37,6 +37,8 @@ pub struct FileSurvey {
     pub has_debug_info: bool,
     pub debug_package: Option<String>,
     pub problem: Option<String>,
+    /// The language runtime that it holds, or why that one's frames would be missing.
+    pub runtime: Option<Result<String, String>>,
 }
 
 #[derive(Debug, Default)]
@@ -136,7 +138,9 @@ fn survey(file: &Arc<ElfFile>, origin: &Origin, search: &DebugSearch) -> FileSur
         }
     }
     let share = |part: usize, whole: usize| part as f64 / whole.max(1) as f64;
+    let runtime = dawdle_runtimes::detect(file, &origin.path, &|_| None);
     FileSurvey {
+        runtime: runtime.map(|found| found.map(|runtime| runtime.title()).map_err(|why| why.0)),
         path: origin.path.clone(),
         build_id: file.build_id().into(),
         code_bytes,

@@ -1,6 +1,6 @@
 //! What the capture loop asks of either engine.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use dawdle_assemble::Assembler;
 use dawdle_events::{Input, RawEvent};
@@ -8,6 +8,7 @@ use dawdle_profile::Counters;
 use rustc_hash::FxHashMap;
 
 use crate::{
+    bpf::map::Map,
     error::Error,
     probes::program::{Parts, ProbeProgram},
     settings::PROBE_FLAGS,
@@ -60,6 +61,16 @@ pub(crate) trait Engine {
 
     /// Of the probes in TLS libraries, so far.
     fn plaintext_hits(&self) -> u64 {
+        0
+    }
+
+    /// With the map of the goroutines that it tells of.
+    fn load_readying_program(&mut self) -> Result<(OwnedFd, Map), Error> {
+        Err(Error::NeedsBpf(PROBE_FLAGS))
+    }
+
+    /// Of the probe in Go's scheduler, so far.
+    fn readying_hits(&self) -> u64 {
         0
     }
 

@@ -130,6 +130,12 @@ impl Settings {
         (probes, whole.map(|all| all - probes))
     }
 
+    /// The share of the targets' time that each way of finding requests with no flag may take.
+    pub(super) fn finding_budget(&self) -> f64 {
+        let whole = self.max_overhead.filter(|_| !self.is_continuous);
+        whole.map_or(self.tls_budget, |percent| self.tls_budget.min(percent / 200.0))
+    }
+
     pub(super) fn finds_requests(&self) -> bool {
         self.reads_payloads && self.records_waits
     }

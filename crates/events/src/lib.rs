@@ -11,13 +11,17 @@
 mod event;
 mod input;
 mod request;
+mod runtime;
 mod side_band;
 mod stack;
+mod stack_copy;
 mod transfer;
 
 pub use event::{Evidence, RawContext, RawEvent, RawKind, RawLabels, RawWait, Slot, Task, Throttling};
 pub use input::Input;
 pub use request::{Origin, Reply, RequestChange, RequestEvent};
+pub use runtime::{Carried, CodeCopy, Readying, RuntimeFrame, RuntimeStack, RuntimeWork};
 pub use side_band::{FileId, Mapping, SideBand};
-pub use stack::{BlockedStacks, RawStack, Rest, StackCopy, Unfinished};
+pub use stack::{BlockedStacks, RawStack, Rest, Unfinished};
+pub use stack_copy::StackCopy;
 pub use transfer::{Position, Role, Transfer};

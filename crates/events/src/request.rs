@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use dawdle_profile::{RequestSource, Trace};
+use dawdle_profile::{RequestSource, StackId, Trace, Wake};
 
 use crate::transfer::Position;
 
@@ -85,17 +85,34 @@ pub enum RequestChange {
         activity: u64,
         call: u64,
     },
+    /// This activity is that of a task whose request is not known yet.
+    Task(u64),
+    /// What the task has done since then was for that activity, as is what it is doing.
+    Joined {
+        task: u64,
+        activity: u64,
+        since: u64,
+    },
+    /// Its task has been found parked here.
+    Parked {
+        activity: u64,
+        stack: StackId,
+        /// Since when it could have gone on.
+        ready_since: Option<u64>,
+    },
     End(u64),
     /// It will never end.
     Abandoned(u64),
     /// Its end would not be seen.
     Lost(u64),
-    /// Threads may work for it unseen.
-    Partial(u64),
+    /// Whether threads may work for it unseen.
+    Partial(u64, bool),
     /// The thread works for it from now on, or with 0 for nothing.
     Activity(u64),
     /// The thread has made its parked future ready.
     Wake(u64),
+    /// The same for its goroutine.
+    Readied(u64, Wake),
     /// Whether the thread is inside a transaction from now on.
     Transaction(bool),
     /// The thread has read from a socket, in which the bytes lay since then if that was long.

@@ -34,11 +34,15 @@ pub struct Transfer {
     pub is_polled: bool,
     /// A transfer before this one was lost.
     pub is_after_loss: bool,
+    /// To stay within a budget, it and the thread's next ones are not told.
+    pub is_skipped: bool,
     /// It went through io_uring, so its bytes could not be read.
     pub is_hidden: bool,
     /// It is what a TLS library took or gave, for the connection that it knows by this number. Nothing is then known
     /// of the socket.
     pub session: Option<u64>,
+    /// As in a [`RuntimeStack`](crate::RuntimeStack).
+    pub task: u64,
 }
 
 /// What both ends of a connection have in common, whatever namespaces and address translation lie between.

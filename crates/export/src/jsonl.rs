@@ -6,7 +6,7 @@ use std::{
 };
 
 use dawdle_analysis::{View, WaitedOn};
-use dawdle_profile::{Activity, Event, Kind, ThreadId, Wait, Waker};
+use dawdle_profile::{Activity, Event, Kind, StackId, ThreadId, Wait, Waker};
 use dawdle_text::inert_json;
 use serde::Serialize;
 
@@ -27,6 +27,8 @@ struct Line<'a> {
     period: Option<u64>,
     cpu: Option<u32>,
     stack: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frames: Option<Vec<FrameFields<'a>>>,
     kernel_stack: Vec<&'a str>,
     end: &'static str,
     inferred: bool,
@@ -41,6 +43,13 @@ struct Line<'a> {
     level: Option<&'static str>,
     #[serde(flatten)]
     wait: Option<WaitFields<'a>>,
+}
+
+#[derive(Serialize)]
+struct FrameFields<'a> {
+    language: &'static str,
+    file: Option<&'a str>,
+    line: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -83,13 +92,21 @@ struct Who<'a> {
     thread: Option<&'a str>,
 }
 
-pub fn jsonl(view: &View, out: &mut dyn Write) -> io::Result<()> {
+/// `has_lines` adds the language, file and line of each frame.
+pub fn jsonl(view: &View, has_lines: bool, out: &mut dyn Write) -> io::Result<()> {
     let mut lists: Vec<_> = view.profile.all_events().map(|(unit, events)| (unit, events.iter().peekable())).collect();
     loop {
         let heads = lists.iter_mut().filter_map(|(unit, events)| Some((events.peek()?.time_ns, *unit, events)));
         let Some((_, unit, events)) = heads.min_by_key(|&(time_ns, ..)| time_ns) else { return Ok(()) };
         if let Some(event) = events.next() {
-            writeln!(out, "{}", inert_json(&serde_json::to_string(&line(view, &event, unit))?))?;
+            writeln!(
+                out,
+                "{}",
+                inert_json(&serde_json::to_string(&Line {
+                    frames: has_lines.then(|| frames(view, event.stack.frames)),
+                    ..line(view, &event, unit)
+                })?)
+            )?;
         }
     }
 }
@@ -110,6 +127,7 @@ fn line<'a>(view: &'a View, event: &Event, unit: Option<&'a str>) -> Line<'a> {
         period: unit.map(|_| event.weight_ns),
         cpu: event.cpu,
         stack: view.names_of(event.stack.frames),
+        frames: None,
         kernel_stack: view.names_of(event.kernel_stack),
         end: event.stack.end.word(),
         inferred: event.stack.inferred,
@@ -120,6 +138,21 @@ fn line<'a>(view: &'a View, event: &Event, unit: Option<&'a str>) -> Line<'a> {
         level: if let Kind::Cpu(level) = event.kind { Some(level.word()) } else { None },
         wait: event.wait().map(|wait| wait_fields(view, event, wait)),
     }
+}
+
+/// Root first, with one for each function.
+fn frames(view: &View, stack: StackId) -> Vec<FrameFields<'_>> {
+    let of_frame = |id| {
+        let frame = view.profile.frame(id);
+        (0..view.functions.of_frame(id).len()).rev().map(move |depth| {
+            let name = frame.names.get(depth).copied().unwrap_or_default();
+            let file = Some(view.profile.string(name.file)).filter(|file| !file.is_empty());
+            FrameFields { language: frame.language.word(), file, line: Some(name.line).filter(|&line| line != 0) }
+        })
+    };
+    let mut frames = Vec::from_iter(view.profile.stack(stack).flat_map(of_frame));
+    frames.reverse();
+    frames
 }
 
 fn wait_fields<'a>(view: &'a View, event: &Event, wait: &Wait) -> WaitFields<'a> {

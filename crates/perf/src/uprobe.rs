@@ -1,4 +1,4 @@
-//! Events on uprobes that tracefs has defined.
+//! Events on uprobes.
 //!
 //! They stay disabled. That they are open is what makes the kernel put the probes into a process, and run the BPF
 //! program that any of them has.
@@ -61,6 +61,23 @@ impl Uprobes {
         // SAFETY: `attr` is initialised, and its size field is its size.
         let fd =
             unsafe { perf_event_open_sys::perf_event_open(&mut attr, tid, cpu, -1, abi::PERF_FLAG_FD_CLOEXEC.into()) };
+        owned(fd.into()).map(Uprobes)
+    }
+
+    /// One of its own, at an offset in a file, in one process.
+    pub fn in_process(pid: u32, file: BorrowedFd<'_>, offset: u64) -> io::Result<Uprobes> {
+        let type_ = std::fs::read_to_string("/sys/bus/event_source/devices/uprobe/type")?
+            .trim()
+            .parse()
+            .map_err(io::Error::other)?;
+        let (path, size) = (format!("/proc/self/fd/{}\0", file.as_raw_fd()), size_of::<abi::perf_event_attr>() as u32);
+        let mut attr = abi::perf_event_attr { type_, size, ..Default::default() };
+        (attr.__bindgen_anon_3.uprobe_path, attr.__bindgen_anon_4.probe_offset) = (path.as_ptr() as u64, offset);
+        attr.set_disabled(1);
+        // SAFETY: `attr` is initialised, its size field is its size, and the path is a C string that outlives the call.
+        let fd = unsafe {
+            perf_event_open_sys::perf_event_open(&mut attr, pid as i32, -1, -1, abi::PERF_FLAG_FD_CLOEXEC.into())
+        };
         owned(fd.into()).map(Uprobes)
     }
 

@@ -81,6 +81,8 @@ impl Copying<'_> {
 
     pub fn request(&mut self, mut request: Request) -> Request {
         request.strings_mut().for_each(|string| *string = self.string(*string));
+        request.parks.iter_mut().for_each(|park| park.stack = self.stack(park.stack));
+        request.wakes.iter_mut().for_each(|wake| wake.stack = self.stack(wake.stack));
         request
     }
 

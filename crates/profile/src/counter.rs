@@ -21,8 +21,12 @@ pub const KERNEL_BYTES: &str = "overhead.kernel_bytes";
 pub const RECORD_BYTES: &str = "overhead.record_bytes";
 /// How many agents' profiles were added up to make this one.
 pub const SUMMED_AGENTS: &str = "summed.agents";
+/// How many tasks of event loops were followed. Their events have no activity, which their requests' stints tell.
+pub const TASKS: &str = "tasks";
 /// For how long the targets' cgroups were throttled, where the engine cannot tell which waits that was.
 pub const THROTTLED_NS: &str = "throttled_ns";
+/// For how long sockets were not read, to stay within a budget.
+pub const SOCKETS_SKIPPED_NS: &str = "sockets.skipped_ns";
 /// The group of losses, by cause.
 pub const LOST: &str = "lost.";
 /// The group of calls to the library that made no sense or passed a limit, by kind.
@@ -57,9 +61,9 @@ impl Counters {
         self.0.get(name).copied().unwrap_or(0)
     }
 
-    /// Whether the probes were out for a part of the time. Then nothing tells how many requests there were.
+    /// Whether the probes were out, or sockets not read, for a part of the time. Then nothing tells how many requests there were.
     pub fn has_unseen_requests(&self) -> bool {
-        self.get(&format!("{PROBES}skipped_ns")) > 0
+        self.get(&format!("{PROBES}skipped_ns")) > 0 || self.get(SOCKETS_SKIPPED_NS) > 0
     }
 
     /// What was counted after `earlier`.

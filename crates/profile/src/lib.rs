@@ -12,6 +12,7 @@ mod copy;
 pub mod counter;
 mod file;
 mod functions;
+pub mod marker;
 mod merge;
 mod model;
 mod packed;
@@ -37,10 +38,13 @@ pub use model::{
     info::Info,
     latencies::Latencies,
     milestone::{Change, Milestone},
-    request::{Call, Request, RequestId, Socket, Stint, Trace, Wake},
+    request::{Call, Park, Request, RequestId, Socket, Stint, Trace, Wake},
     words::{End, Language, Level, ModuleKind, Outcome, RequestSource, State, SubjectKind, WakerKind},
 };
-pub use packed::{events::Events, requests::Requests};
+pub use packed::{
+    events::Events,
+    requests::{RequestHead, Requests},
+};
 pub use profile::Profile;
 pub use sink::{
     Record, Sink,

@@ -67,7 +67,8 @@ fn example() -> Vec<u8> {
         writer.wait_opened(&Event { time_ns: second * SECOND + 2000, ..wait });
         let (start_ns, mut latencies) = (second * SECOND, Latencies::default());
         let stints = vec![Stint { tid: 8, from_ns: start_ns + 1, to_ns: start_ns + 90 }];
-        let wakes = vec![Wake { tid: 9, time_ns: start_ns + 95, activity: Activity::Unknown }];
+        let wakes =
+            vec![Wake { stack: Default::default(), tid: 9, time_ns: start_ns + 95, activity: Activity::Unknown }];
         let (pid, outcome) = (7, Outcome::Done);
         writer.request(&Request {
             pid,
@@ -114,7 +115,7 @@ fn assert_is_example(file: &[u8]) {
     assert!(profile.events.at(2).stack.inferred && profile.events.at(1).kind == Kind::Cpu(Level::User));
     assert_eq!((last.activity, wait.waker.unwrap().activity), (Activity::Id(3), Activity::Trace([7; 16])));
     assert_eq!(Vec::from_iter(profile.labels(&last)), [("route", "/cart")]);
-    let request = &profile.requests[2];
+    let request = &profile.requests.in_order()[2];
     assert_eq!(
         (request.activity, request.weight, request.stints[0].to_ns, request.wakes[0].time_ns),
         (3, 2, 3 * SECOND + 90, 3 * SECOND + 95)
@@ -133,14 +134,14 @@ fn requests_keep_their_ids_parents_and_calls() {
     let (id, parent, source) = (RequestId(8), Some(RequestId(7)), RequestSource::Socket);
     let request = Request { id, parent, source, name, start_ns: 100, latency_ns: 60, calls, ..Request::default() };
     writer.request(&request);
-    assert_eq!(Profile::parse(&writer.finish().unwrap()).unwrap().requests[..], [request]);
+    assert_eq!(Profile::parse(&writer.finish().unwrap()).unwrap().requests.in_order()[..], [request]);
 }
 
 #[test]
 fn requests_that_were_stored_without_ids_get_distinct_ones() {
     let profile = Profile::parse(include_bytes!("golden/version-1.dawdle")).unwrap();
-    let ids = std::collections::BTreeSet::from_iter(profile.requests.iter().map(|request| request.id));
-    assert_eq!((ids.len(), profile.requests[0].source), (3, RequestSource::Unknown));
+    let ids = std::collections::BTreeSet::from_iter(profile.requests.in_order().into_iter().map(|request| request.id));
+    assert_eq!((ids.len(), profile.requests.in_order()[0].source), (3, RequestSource::Unknown));
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn what_was_split_is_joined_even_if_the_wall_clock_was_set() {
 fn another_boot_follows_by_the_wall_clock_and_keeps_its_own_names() {
     let (all, uncovered) = merged(0..u64::MAX, &[made(BOOT, 100..110, "a"), made(BOOT + 200 * S, 5..10, "b")]);
     assert_eq!((waits(&all), uncovered, all.duration_ns()), (vec![(0..10, "a"), (105..110, "b")], 95, 110 * S));
-    assert_eq!(all.requests.last().map(|request| request.start_ns - all.info.start_ns), Some(109 * S + 100));
+    assert_eq!(all.requests.in_order().last().map(|request| request.start_ns - all.info.start_ns), Some(109 * S + 100));
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_stuck_request_stays_when_the_last_file_has_none_yet() {
     let mut last = made(BOOT, 20..22, "a");
     last.requests = Requests::default();
     let (all, _) = merged(0..u64::MAX, &[made(BOOT, 10..20, "a"), last]);
-    assert_eq!(all.requests.iter().filter(|request| request.outcome == Outcome::Open).count(), 1);
+    assert_eq!(all.requests.in_order().into_iter().filter(|request| request.outcome == Outcome::Open).count(), 1);
 }
 
 #[test]

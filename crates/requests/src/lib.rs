@@ -17,7 +17,7 @@ mod sockets;
 mod tracker;
 
 pub use journal::Journals;
-pub use sockets::{ProcessSockets, teller::Teller};
+pub use sockets::{ProcessSockets, tasks::SeenTask, teller::Teller};
 pub use tracker::{
     log::{RequestLog, keep_longest_stints},
     process::ProcessRequests,

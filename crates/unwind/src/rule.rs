@@ -21,6 +21,8 @@ pub enum RuleSource {
     GoTable,
     /// The context that the kernel saved for a signal handler.
     Signal,
+    /// What a runtime knows of the code that it has generated.
+    Runtime,
     /// Inferred from the machine code: a guess.
     Code,
     /// A frame pointer that passed the checks: a guess.
@@ -29,19 +31,21 @@ pub enum RuleSource {
 
 impl RuleSource {
     /// In the order of their numbers.
-    pub const ALL: [RuleSource; 8] = [
+    pub const ALL: [RuleSource; 9] = [
         RuleSource::Registers,
         RuleSource::Sframe,
         RuleSource::EhFrame,
         RuleSource::DebugFrame,
         RuleSource::GoTable,
         RuleSource::Signal,
+        RuleSource::Runtime,
         RuleSource::Code,
         RuleSource::FramePointer,
     ];
 
     pub fn word(self) -> &'static str {
-        ["registers", "sframe", "eh_frame", "debug_frame", "gopclntab", "signal", "code", "fp"][self as usize]
+        ["registers", "sframe", "eh_frame", "debug_frame", "gopclntab", "signal", "runtime", "code", "fp"]
+            [self as usize]
     }
 
     /// A table that was made from a compiler's or an assembler's CFI.

@@ -24,6 +24,16 @@ pub trait Code {
     fn rule_by_prologue(&mut self, _place: CodeAddress) -> Option<Entry> {
         None
     }
+
+    /// The caller, if a runtime has generated the code. `depth` is the number of the frame's callees.
+    fn leave_generated(
+        &mut self,
+        _cursor: &Cursor,
+        _depth: usize,
+        _memory: &dyn Memory,
+    ) -> Option<Result<Cursor, Stop>> {
+        None
+    }
 }
 
 /// Frames, innermost first, and why there are no more.
@@ -41,6 +51,14 @@ pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, me
         }
         if is_past_first_frame(&frames, &cursor) {
             break Stop::Root;
+        }
+        if let Some(caller) = code.leave_generated(&cursor, frames.len(), memory) {
+            frames.push(Frame { address: cursor.place.address(), found_by: cursor.found_by });
+            match caller {
+                Ok(caller) => cursor = caller,
+                Err(stop) => break stop,
+            }
+            continue;
         }
         let Some(found) = code.rule(cursor.place) else {
             if cursor.found_by.is_guess() {

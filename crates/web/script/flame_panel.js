@@ -31,7 +31,8 @@ function framesOfRow({ sites, paths, doings }, row, queuedFrame) {
     : state.frames === "user"
       ? []
       : framesOf(sites.kernel[site]);
-  const ending = doings[row] === RUNNING ? [] : [doings[row] === QUEUED ? sites.quota[site] || queuedFrame : sites.wait[site]];
+  const ending =
+    doings[row] === RUNNING ? [] : [doings[row] === QUEUED ? sites.quota[site] || queuedFrame : sites.wait[site]];
   const own = framesOf(sites.user[site]).concat(kernel, ending);
   const hasWaker = state.wakers && doings[row] >= BLOCKED && sites.waker[site] > 0;
   const waker = hasWaker ? [...framesOf(sites.waker_path[site]), sites.waker[site]].reverse() : [];

@@ -22,6 +22,7 @@ const CUT_WORDS = {
   damaged: "The part of the profile that held the rest is damaged",
   orphaned: "The walk was put off until the thread left the kernel, and never came",
   chain_ended: "The kernel followed frame pointers as far as they went",
+  frozen_frames: "A virtual thread's other frames were still in the heap",
   not_sampled: "No stack was taken, or only the instruction that was running",
 };
 

@@ -71,7 +71,9 @@ export function waterfall(paths, request, explained) {
     const estimate = part.samples > 0 && el("span", "quiet", `from ${counted(part.samples, "sample")}`);
     const marks = [...bars(stintsOf(part), `somewhere ${colourOf(part)}`), ...bars(part.spans, colourOf(part))];
     const hops = part === parts[0] || part.ns >= LEAST_TRACED * latency ? Infinity : Number(shown.length <= FEW_PARTS);
-    const causes = causeChain(part, part.cause, part.is_woken ? "woken by" : undefined).slice(0, hops).map(causeRow);
+    const causes = causeChain(part, part.cause, part.is_woken ? "woken by" : undefined)
+      .slice(0, hops)
+      .map(causeRow);
     return [row(part, "part", figures, [el("span", "", threadWords(part) || "no thread"), estimate], marks), ...causes];
   };
 

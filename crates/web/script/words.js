@@ -20,7 +20,8 @@ export const colourOf = (occupation) =>
   occupation?.idle && occupation.doing === "wait" ? "idle" : (PART_KINDS[occupation?.doing ?? ""]?.colour ?? "unknown");
 
 /** @param {Occupation} effect */
-export const linkWords = (effect) => effect.cause?.kind === "call" ? "served by" : (PART_KINDS[effect.doing ?? ""]?.link ?? "behind");
+export const linkWords = (effect) =>
+  effect.cause?.kind === "call" ? "served by" : (PART_KINDS[effect.doing ?? ""]?.link ?? "behind");
 
 /** @param {string} name @param {string} activity */
 export const requestTitle = (name, activity) => `${name || "[unnamed]"} #${activity}`;

@@ -64,7 +64,8 @@ fn stratum(request: &Request) -> Stratum {
 
 impl Requests {
     pub fn of(view: &View, stacks: &mut Stacks) -> Option<Requests> {
-        let chosen = Vec::from_iter(&view.profile.requests);
+        let all = view.profile.requests.in_order();
+        let chosen = Vec::from_iter(&all);
         if chosen.is_empty() {
             return None;
         }

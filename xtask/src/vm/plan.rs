@@ -43,7 +43,11 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
         &[
             "names::",
             "oracle::",
-            "runtimes::",
+            "handwritten::",
+            "runtimes::java::",
+            "runtimes::node::",
+            "runtimes::go::",
+            "runtimes::python_services::",
             "stacks::a_helper_",
             "stacks::pushes_",
             "stacks::ten_thousand_",

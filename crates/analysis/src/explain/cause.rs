@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use dawdle_profile::{Activity, Event, Quota, ThreadId, WakerKind};
+use dawdle_profile::{
+    Activity, End, Event, Quota, Request, RequestSource, StackId, ThreadId, UserStack, Wake, Waker, WakerKind,
+};
 
 use super::{
     explainer::Explainer,
@@ -38,6 +40,9 @@ impl Explainer<'_> {
             (Edge::Call(call, _), _) if call.served_by.and_then(|id| evidence.request(id)).is_some() => return None,
             (Edge::OfEvent | Edge::Call(..), PartKind::Wait) => return self.waker(piece, chain).map(Box::new),
             (Edge::OfEvent, PartKind::Queued) => return self.cpu_holder(piece, chain).map(Box::new),
+            (Edge::Woken(wake), _) if wake.stack != StackId::EMPTY => {
+                return self.readier(&wake, piece, chain).map(Box::new);
+            }
             (Edge::Woken(wake), _) => evidence.of_wake(&wake, range),
             (Edge::Ready, _) => evidence.instead(piece.tid?, range),
             _ => return None,
@@ -47,6 +52,36 @@ impl Explainer<'_> {
         // A loop is the cause of its own requests' waits, and may wait for a thread that has been met.
         chain.retain(|&tid| Some(tid) != occupation.piece.tid || piece.kind == PartKind::Wait);
         Some(Box::new(self.reason(thread, Some(occupation), None, range, chain)))
+    }
+
+    /// Of a goroutine that served no request, all that is known is where it was when it made another ready.
+    fn readier(&mut self, wake: &Wake, piece: &Piece, chain: &mut Vec<u32>) -> Option<Reason> {
+        let range = &piece.range;
+        let request = self.evidence.request_at(wake.tid, wake.activity, wake.time_ns);
+        let occupation = self
+            .occupation(request.map(|request| split(&self.evidence.timelines, &request, range)).unwrap_or_default());
+        let thread = self.evidence.timelines.thread(wake.tid)?;
+        let stack = Some(UserStack { frames: wake.stack, end: End::Root, inferred: false });
+        let waker = Waker {
+            kind: WakerKind::Thread,
+            thread: Some(thread),
+            stack,
+            kernel_stack: StackId::EMPTY,
+            activity: wake.activity,
+        };
+        // Goroutines share their threads.
+        chain.clear();
+        let reason = self.reason(thread, occupation, Some(Waking { waker, time_ns: wake.time_ns }), range, chain);
+        let is_fellow = reason.is_woken
+            && reason.cause.is_some()
+            && reason.site.focus == Site::of(self.view, piece.parked_in).focus;
+        let mut reason = Reason { earlier: Vec::new(), is_fellow, ..reason };
+        if let Some(Reason { cause: Some(holder), .. }) =
+            reason.cause.take_if(|next| is_fellow && next.is_fellow).map(|next| *next)
+        {
+            reason.cause = Some(Box::new(Reason { passed_over: holder.passed_over + 1, ..*holder }));
+        }
+        Some(reason)
     }
 
     fn thread_of(&self, piece: &Piece) -> Option<ThreadId> {
@@ -166,9 +201,13 @@ impl Explainer<'_> {
         let name_at_waking = |activity: Activity| view.request_at(thread.pid, activity, &(woke_at..woke_at));
         let moment =
             piece.map_or(range.end, |piece| piece.range.start.max(piece.event.map_or(0, |event| event.time_ns)));
-        let earlier = waker.map_or(&[][..], |_| {
+        let earlier = waker.map_or(Vec::new(), |_| {
             self.histories.get_or_init(|| Histories::of(view)).before(thread.pid, thread.tid, moment)
         });
+        // Outside a transaction, a request on a socket leaves nothing behind that the next one could hold.
+        let is_moot = |last: &Request| last.source == RequestSource::Socket && transaction_start(last).is_none();
+        let earlier =
+            if activity.text().is_some() && earlier.last().is_some_and(is_moot) { Vec::new() } else { earlier };
         let released_by = waker.map(|waker| waker.activity).filter(|&last| last != activity);
         let event: Option<Event> = piece.and_then(|piece| piece.event);
         let mut reason = Reason {
@@ -186,8 +225,10 @@ impl Explainer<'_> {
             activities: occupation.as_ref().map_or(1, |main| main.activities),
             ns: occupation.as_ref().map_or(length(range), |main| main.ns),
             during: occupation.as_ref().filter(|main| main.piece.is_exact).map_or(range, |main| &main.during).clone(),
+            is_woken: piece.is_some_and(|piece| matches!(piece.edge, Edge::Woken(_))),
             doing: piece.map(|piece| piece.kind),
             site: match piece {
+                Some(&Piece { parked_in: Some(stack), .. }) => Site::of_park(view, stack),
                 Some(piece) => Site::of_piece(view, piece.kind, event),
                 None => Site::of(view, waker.and_then(|waker| waker.stack)),
             },
@@ -197,13 +238,16 @@ impl Explainer<'_> {
             .last()
             .filter(|_| reason.is_idle_in_transaction())
             .and_then(|last| self.evidence.request(last.parent?));
-        let goes_on = chain.len() < MAX_HOPS && !chain.contains(&thread.tid);
+        let goes_on = reason.site.pause().is_none()
+            && chain.len() < MAX_HOPS
+            && self.depth < 2 * MAX_HOPS
+            && !chain.contains(&thread.tid);
         chain.push(thread.tid);
         match (piece.filter(|_| goes_on), client) {
             (None, _) => {}
             // The transaction is that of the request which made its statements.
             (Some(_), Some(client)) if client.end_ns() >= reason.during.end => {
-                let its = self.occupation(split(&self.evidence.timelines, client, &reason.during));
+                let its = self.occupation(split(&self.evidence.timelines, &client, &reason.during));
                 let thread = its.as_ref().and_then(|main| self.thread_of(&main.piece));
                 reason.cause = thread.map(|thread| Box::new(self.reason(thread, its, None, &reason.during, chain)));
             }
@@ -211,7 +255,9 @@ impl Explainer<'_> {
                 let served =
                     Vec::from_iter(piece.call().and_then(|call| call.served_by).map(|id| (id, piece.range.clone())));
                 reason.call = self.call_facts(piece, &served, chain).map(Box::<CallFacts>::new);
+                self.depth += 1;
                 reason.cause = self.cause(piece, chain);
+                self.depth -= 1;
             }
         }
         reason

@@ -94,14 +94,13 @@ fn critical_path(
     range: &Range<u64>,
 ) -> Vec<(u32, Piece)> {
     let (view, timelines) = (explainer.view, &explainer.evidence.timelines);
-    // An engine that sees no wakers still sees which child had just exited.
+    // An engine that sees no wakers still sees which child had just exited. It only estimates when a wake-up was.
     let exited_child = |pid: u32, wait: &Event| {
         let is_for_child = view.waited_on(wait).is_none_or(|it| it.kind == Awaited::Child || it.kind == Awaited::Pipe);
-        let before = &exits[..exits.partition_point(|exit| exit.time_ns <= woken_at(wait))];
-        let recent = before
-            .iter()
-            .rev()
-            .take_while(|exit| exit.time_ns > wait.time_ns && woken_at(wait) - exit.time_ns < EXIT_TO_WAKE_NS);
+        let before = &exits[..exits.partition_point(|exit| exit.time_ns <= wait.end_ns())];
+        let recent = before.iter().rev().take_while(|exit| {
+            exit.time_ns > wait.time_ns && woken_at(wait).saturating_sub(exit.time_ns) < EXIT_TO_WAKE_NS
+        });
         let mut children =
             recent.filter(|exit| lives.birth(exit.pid, exit.time_ns).is_some_and(|(_, parent)| parent == pid));
         children.next().filter(|_| is_for_child && !view.has_wakers()).map(|exit| (exit.pid, exit.pid, exit.time_ns))

@@ -4,7 +4,6 @@
 use std::{cell::OnceCell, ops::Range};
 
 use dawdle_profile::{Activity, Event, Request, RequestId, Wake};
-use rustc_hash::FxHashMap;
 
 use super::{
     explanation::PartKind,
@@ -19,7 +18,8 @@ const PROMPT_ONE_IN: u64 = 10;
 
 pub(super) struct Evidence<'a> {
     pub timelines: Timelines<'a>,
-    requests: OnceCell<FxHashMap<RequestId, &'a Request>>,
+    /// The places of all requests, by id.
+    requests: OnceCell<Vec<u32>>,
 }
 
 impl<'a> Evidence<'a> {
@@ -28,20 +28,27 @@ impl<'a> Evidence<'a> {
     }
 
     /// If it was kept.
-    pub fn request(&self, id: RequestId) -> Option<&'a Request> {
-        let index = || self.timelines.view.all_requests().iter().map(|request| (request.id, request)).collect();
-        self.requests.get_or_init(index).get(&id).copied()
+    pub fn request(&self, id: RequestId) -> Option<Request> {
+        let all = self.timelines.view.all_requests();
+        let places = self.requests.get_or_init(|| {
+            let mut places = Vec::from_iter(0..all.len() as u32);
+            places.sort_by_cached_key(|&place| all.head(place).id);
+            places
+        });
+        Some(all.get(places[places.binary_search_by_key(&id, |&place| all.head(place).id).ok()?]))
     }
 
-    fn request_at(&self, tid: u32, activity: Activity, time: u64) -> Option<&'a Request> {
-        let (view, Activity::Id(id)) = (self.timelines.view, activity) else { return None };
-        self.request(view.lifetimes().find(view.profile.thread(self.timelines.thread(tid)?).pid, id, &(time..time))?.id)
+    pub fn request_at(&self, tid: u32, activity: Activity, time: u64) -> Option<Request> {
+        let view = self.timelines.view;
+        let head = view.find_request(view.profile.thread(self.timelines.thread(tid)?).pid, activity, &(time..time))?;
+        Some(view.all_requests().get(head.place))
     }
 
     /// What the holder of a turn did with it. With `is_lock`, it kept the lock while it had nothing to do.
     pub fn of_turn(&self, turn: &Turn, is_lock: bool) -> Vec<Piece> {
         let (tid, span) = (self.timelines.view.profile.thread(turn.holder).tid, &turn.span);
         let request = self.request_at(tid, turn.waking.waker.activity, turn.waking.time_ns);
+        let request = request.as_ref();
         let before = span.start..request.map_or(span.end, |request| request.start_ns.clamp(span.start, span.end));
         let mut pieces = request.map(|request| split(&self.timelines, request, span)).unwrap_or_default();
         pieces.extend(match request {
@@ -57,7 +64,7 @@ impl<'a> Evidence<'a> {
     /// What led a thread to make a future ready. A runtime's worker does that for timers and sockets, between any others' work.
     pub fn of_wake(&self, wake: &Wake, range: &Range<u64>) -> Vec<Piece> {
         if let Some(request) = self.request_at(wake.tid, wake.activity, wake.time_ns) {
-            return split(&self.timelines, request, range);
+            return split(&self.timelines, &request, range);
         }
         let mut pieces = self.leading_to(wake.tid, range, wake.time_ns);
         let others = pieces.iter().filter(|piece| piece.activity() != wake.activity && piece.event.is_some());
@@ -68,6 +75,10 @@ impl<'a> Evidence<'a> {
 
     /// What a thread did instead of taking up a request that could go on.
     pub fn instead(&self, tid: u32, range: &Range<u64>) -> Vec<Piece> {
+        let paused = self.timelines.pauses(tid, range);
+        if paused.iter().map(|piece| piece.ns).sum::<f64>() > length(range) as f64 / 2.0 {
+            return paused;
+        }
         let pieces = self.since_idle(tid, range);
         // Any of Go's threads could have taken it up.
         let is_go = |event: Event| {

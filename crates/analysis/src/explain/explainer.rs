@@ -30,12 +30,22 @@ pub(super) struct Explainer<'a> {
     pub histories: OnceCell<Histories<'a>>,
     /// How many calls the pieces at hand are inside of.
     tier: usize,
+    /// How many causes the piece at hand is the cause of.
+    pub depth: usize,
 }
 
 impl<'a> Explainer<'a> {
     pub fn new(view: &'a View) -> Self {
         let (locks, likenesses, histories) = Default::default();
-        Explainer { view, evidence: Evidence::new(Timelines::new(view)), locks, likenesses, histories, tier: 0 }
+        Explainer {
+            view,
+            evidence: Evidence::new(Timelines::new(view)),
+            locks,
+            likenesses,
+            histories,
+            tier: 0,
+            depth: 0,
+        }
     }
 
     pub fn explain(&mut self, request: &Request) -> Explanation {
@@ -91,7 +101,9 @@ impl<'a> Explainer<'a> {
             tid,
             thread: thread.map(|thread| view.profile.string(view.profile.thread(thread).name).into()),
             command: None,
-            site: Site::of_piece(view, piece.kind, piece.event),
+            site: piece
+                .parked_in
+                .map_or_else(|| Site::of_piece(view, piece.kind, piece.event), |stack| Site::of_park(view, stack)),
             is_ready: piece.edge == Edge::Ready,
             woken_by: cause.clone().filter(|_| matches!(piece.edge, Edge::Woken(_))),
             share: share.unwrap_or(0.0),
@@ -116,7 +128,7 @@ impl<'a> Explainer<'a> {
         self.tier += 1;
         let parts = self.parts(pieces, chain);
         self.tier -= 1;
-        let (profile, server) = (&self.view.profile, kept.first().map(|&(request, _)| request));
+        let (profile, server) = (&self.view.profile, kept.first().map(|(request, _)| request));
         Some(CallFacts {
             name: profile.string(call.name).into(),
             count,

@@ -44,10 +44,27 @@ pub struct Explanation {
     pub parts: Vec<Part>,
 }
 
+/// The time in which a request, or one that served its call, was parked with no sign of why.
+fn blank_ns(part: &Part) -> u64 {
+    match &part.call {
+        Some(call) => call.parts.iter().fold(0, |total, part| blank_ns(part).saturating_add(total)),
+        None if part.kind == PartKind::Unscheduled && part.cause.is_none() && part.site.stack.is_empty() => part.ns,
+        None => 0,
+    }
+}
+
 impl Explanation {
     pub(super) fn new(request: RequestFacts, typical_ns: Option<u64>, parts: Vec<Part>) -> Explanation {
-        let unexplained = |part: &Part| match (part.kind, &part.cause) {
-            _ if part.kind == PartKind::Cpu || part.call.is_some() => 0.0,
+        let unexplained = |part: &Part| match (part.kind, part.cause.as_deref()) {
+            _ if part.kind == PartKind::Cpu => 0.0,
+            _ if part.call.is_some() => blank_ns(part) as f64,
+            // An idle thread is only the way to whoever woke it.
+            (_, Some(Reason { site: Site { idle: true, .. }, ns, cause, .. })) => {
+                part.ns as f64
+                    * (1.0
+                        - part.share * cause.as_ref().map_or(0.0, |it| (it.ns as f64 / (*ns).max(1) as f64).min(1.0)))
+            }
+            (PartKind::Unscheduled, None) if !part.site.stack.is_empty() => 0.0,
             (_, Some(cause)) if cause.kind != "unknown" => part.ns as f64 * (1.0 - part.share),
             _ => part.ns as f64,
         };
@@ -108,6 +125,8 @@ pub struct Site {
     pub end: Option<&'static str>,
     /// The frames that matter.
     pub focus: Vec<String>,
+    /// Of the innermost of the user's own functions in a runtime, as `FILE:LINE`.
+    pub line: Option<String>,
     /// The few of those that say the most.
     #[serde(skip)]
     pub gist: Vec<String>,
@@ -140,6 +159,9 @@ pub struct Reason {
     /// It had only been ahead in the queue for the same lock, and its cause is the holder.
     #[serde(rename = "fellow")]
     pub is_fellow: bool,
+    /// Its own cause is what made it ready.
+    #[serde(skip)]
+    pub is_woken: bool,
     pub call: Option<Box<CallFacts>>,
     /// How many activities it did this for in turn; `activity` had the most of it.
     pub activities: usize,
@@ -194,11 +216,21 @@ pub(super) fn gist(focus: &[String]) -> Vec<String> {
 }
 
 impl Site {
+    /// HotSpot's name for what it has stopped all threads for.
+    pub fn pause(&self) -> Option<&str> {
+        self.stack.iter().find_map(|name| crate::stacks::origin::pause_of(name))
+    }
+
     pub(super) fn of(view: &View, stack: Option<UserStack>) -> Site {
         let Some(stack) = stack else { return Site::default() };
         let focus: Vec<String> = focus(view, stack, StackId::EMPTY).into_iter().map(|label| label.text(view)).collect();
         let names = view.names_of(stack.frames).into_iter().map(String::from).collect();
-        Site { stack: names, end: Some(stack.end.word()), gist: gist(&focus), focus, ..Site::default() }
+        let line = view.own_line(stack.frames).map(|(file, line)| format!("{file}:{line}"));
+        Site { stack: names, end: Some(stack.end.word()), gist: gist(&focus), focus, line, ..Site::default() }
+    }
+
+    pub(super) fn of_park(view: &View, stack: UserStack) -> Site {
+        Site { waited_on: view.parked_for(stack.frames), ..Site::of(view, Some(stack)) }
     }
 
     pub(super) fn of_piece(view: &View, kind: PartKind, event: Option<Event>) -> Site {

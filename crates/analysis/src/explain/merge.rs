@@ -50,12 +50,21 @@ impl Likenesses {
         let (kind, event) = match (piece.edge, piece.event) {
             (Edge::Call(call, _), _) => return Likeness::Call(call.name, call.peer),
             (Edge::Throttled(quota), _) => return Likeness::Throttled(quota),
-            (edge, None) => return Likeness::Unscheduled(piece.kind, edge == Edge::Ready),
+            (edge, None) => {
+                return match piece.parked_in.filter(|_| edge != Edge::Ready) {
+                    Some(stack) => Likeness::Place(piece.kind, focus(view, stack, StackId::EMPTY), None),
+                    None => Likeness::Unscheduled(piece.kind, edge == Edge::Ready),
+                };
+            }
             (_, Some(event)) => (piece.kind, event),
         };
         let subject = event.wait().map(|wait| Subject { key: 0, ..wait.subject }).unwrap_or_default();
         let place = || match kind {
             PartKind::Cpu => Likeness::Place(kind, own_chain(view, event.stack), view.waited_on(&event)),
+            // Wherever a thread loses the GIL, it is the holder that matters.
+            PartKind::Wait if view.is_on_gil(event.stack.frames) => {
+                Likeness::Place(kind, Vec::new(), view.waited_on(&event))
+            }
             PartKind::Wait => Likeness::Place(kind, focus(view, event.stack, StackId::EMPTY), view.waited_on(&event)),
             _ => Likeness::Place(kind, focus(view, event.stack, StackId::EMPTY), None),
         };
@@ -81,7 +90,9 @@ pub(super) fn merge<K: Ord>(pieces: impl IntoIterator<Item = (K, Piece)>) -> Vec
         merged.ns += piece.ns;
         merged.is_exact &= piece.is_exact;
         merged.samples += u64::from(piece.event.is_some() && !piece.is_exact);
-        let rank = |piece: &Piece| (piece.event.is_some() && piece.ns * 8.0 >= merged.example.ns, piece.ns);
+        let rank = |piece: &Piece| {
+            ((piece.event.is_some() || piece.parked_in.is_some()) && piece.ns * 8.0 >= merged.example.ns, piece.ns)
+        };
         if rank(&piece) > rank(&merged.example) {
             merged.example = piece;
         }

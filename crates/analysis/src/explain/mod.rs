@@ -20,7 +20,7 @@ mod tests;
 mod timeline;
 mod turns;
 
-use dawdle_profile::Request;
+use dawdle_profile::{Request, RequestHead};
 use explainer::Explainer;
 use explanation::Explanation;
 use rustc_hash::FxHashSet;
@@ -39,17 +39,20 @@ pub enum Choice {
 /// Up to `most` of the chosen requests, the slowest first, and how many were chosen. One whose parent is chosen is
 /// told inside that.
 pub fn explain(view: &View, choice: Choice, most: usize) -> (Vec<Explanation>, usize) {
-    let is_chosen = |request: &Request| match choice {
-        Choice::Activity(id) => request.activity == id,
-        Choice::Trace(id) => request.trace.is_some_and(|trace| trace.id == id),
+    let requests = &view.profile.requests;
+    let is_chosen = |head: &RequestHead| match choice {
+        Choice::Activity(id) => head.activity == id,
+        Choice::Trace(id) => head.has_trace && requests.get(head.place).trace.is_some_and(|trace| trace.id == id),
         Choice::Slowest => true,
-        Choice::SlowerThan(ns) => request.latency_ns > ns,
+        Choice::SlowerThan(ns) => head.latency_ns > ns,
     };
-    let all = || view.profile.requests.unordered().filter(is_chosen);
-    let callers = FxHashSet::from_iter(all().filter(|request| !request.calls.is_empty()).map(|request| request.id));
-    let chosen = || all().filter(|request| request.parent.is_none_or(|parent| !callers.contains(&parent)));
-    let mut explainer = Explainer::new(view);
-    (slowest(chosen(), most).iter().map(|request| explainer.explain(request)).collect(), chosen().count())
+    let all = || requests.heads().filter(is_chosen);
+    let callers = FxHashSet::from_iter(all().filter(|head| head.has_calls).map(|head| head.id));
+    let is_inside =
+        |head: &RequestHead| head.has_parent && requests.get(head.place).parent.is_some_and(|it| callers.contains(&it));
+    let (mut explainer, mut count) = (Explainer::new(view), 0);
+    let slowest = slowest(all().filter(|head| !is_inside(head)).inspect(|_| count += 1), most);
+    (slowest.iter().map(|head| explainer.explain(&requests.get(head.place))).collect(), count)
 }
 
 /// For explaining requests one by one.

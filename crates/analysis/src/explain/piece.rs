@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use dawdle_profile::{Activity, Call, Event, Quota, StringId, Wake};
+use dawdle_profile::{Activity, Call, Event, Quota, StringId, UserStack, Wake};
 
 use super::explanation::PartKind;
 use crate::view::View;
@@ -21,6 +21,8 @@ pub(super) struct Piece {
     pub edge: Edge,
     /// The activity and the name of the request that it is a piece of, if it came from one.
     pub request: Option<(u64, StringId)>,
+    /// Where its request's task was parked, for a piece that has no event.
+    pub parked_in: Option<UserStack>,
 }
 
 /// The evidence that leads on from a piece.
@@ -41,7 +43,17 @@ pub(super) enum Edge {
 
 impl Piece {
     pub fn exact(kind: PartKind, range: Range<u64>, tid: Option<u32>, edge: Edge) -> Piece {
-        Piece { kind, ns: length(&range) as f64, is_exact: true, tid, event: None, range, edge, request: None }
+        Piece {
+            kind,
+            ns: length(&range) as f64,
+            is_exact: true,
+            tid,
+            event: None,
+            range,
+            edge,
+            request: None,
+            parked_in: None,
+        }
     }
 
     /// The part of an exact piece that lies in `range`.

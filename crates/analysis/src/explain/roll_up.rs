@@ -11,7 +11,17 @@ const SMALL_ONE_IN: u64 = 20;
 pub fn roll_up(parts: &[Part]) -> Vec<Part> {
     let least_ns = parts.iter().fold(0u64, |total, part| total.saturating_add(part.ns)) / SMALL_ONE_IN;
     let (mut rolled, mut small) = (Vec::new(), BTreeMap::<_, Vec<&Part>>::new());
-    for part in parts {
+    // A goroutine does one thing on many threads.
+    let mut alike = BTreeMap::<_, Vec<&Part>>::new();
+    for (index, part) in parts.iter().enumerate() {
+        let is_running = part.kind == PartKind::Cpu && part.command.is_none();
+        alike.entry(if is_running { Ok(&part.site.focus) } else { Err(index) }).or_default().push(part);
+    }
+    let parts = Vec::from_iter(alike.into_values().map(|same| match same[..] {
+        [only] => only.clone(),
+        _ => Part { site: same[0].site.clone(), rolled_up: 1, ..sum(&same, 0) },
+    }));
+    for part in &parts {
         let is_plain = part.call.is_none() && part.cause.as_ref().is_none_or(|cause| cause.cgroup.is_none());
         let program = part.command.as_ref().and_then(|command| command.split(' ').next());
         if part.ns < least_ns && is_plain && (program.is_some() || !part.site.focus.is_empty()) {

@@ -5,13 +5,14 @@ use std::{
     ops::Range,
 };
 
-use dawdle_profile::{Call, Request, RequestSource, Socket, SubjectKind};
+use dawdle_profile::{Call, End, Park, Request, RequestSource, Socket, StackId, SubjectKind, UserStack};
 
 use super::{
     explanation::PartKind,
     piece::{Edge, Piece, length, overlap},
     timeline::Timelines,
 };
+use crate::view::View;
 
 /// The part of the request that lies in `range`.
 pub(super) fn split(timelines: &Timelines<'_>, request: &Request, range: &Range<u64>) -> Vec<Piece> {
@@ -30,8 +31,9 @@ pub(super) fn split(timelines: &Timelines<'_>, request: &Request, range: &Range<
     });
     let rest = socket.as_ref().map_or(range.start, |socket| socket.range.end.min(range.end))..range.end;
     let gaps = share_instants(&mut stretches, &rest);
-    let mut pieces =
-        Vec::from_iter(socket.into_iter().chain(gaps.into_iter().flat_map(|gap| unscheduled(request, &calls, gap))));
+    let mut pieces = Vec::from_iter(
+        socket.into_iter().chain(gaps.into_iter().flat_map(|gap| unscheduled(timelines.view, request, &calls, gap))),
+    );
     let mut between = BTreeMap::<u32, (Vec<Range<u64>>, f64)>::new();
     for stretch in stretches.into_iter().filter(|stretch| stretch.ns > 0.0) {
         if let (PartKind::Cpu, Some(tid)) = (stretch.kind, stretch.tid) {
@@ -101,7 +103,7 @@ impl Calls {
 }
 
 /// A time in which no thread had the request, split at the moment that it could go on.
-fn unscheduled(request: &Request, calls: &Calls, gap: Range<u64>) -> Vec<Piece> {
+fn unscheduled(view: &View, request: &Request, calls: &Calls, gap: Range<u64>) -> Vec<Piece> {
     let before = request.stints.iter().filter(|stint| stint.to_ns <= gap.start).max_by_key(|stint| stint.to_ns);
     let after = request.stints.iter().filter(|stint| stint.from_ns >= gap.end).min_by_key(|stint| stint.from_ns);
     let (taker, taken_at) = (after.map(|stint| stint.tid), after.map_or(request.end_ns(), |stint| stint.from_ns));
@@ -110,25 +112,62 @@ fn unscheduled(request: &Request, calls: &Calls, gap: Range<u64>) -> Vec<Piece> 
         false => Piece::exact(PartKind::Unscheduled, gap, taker, Edge::None),
     };
     let since = before.map_or(request.start_ns, |stint| stint.from_ns);
-    let wake =
-        request.wakes.iter().filter(|wake| (since..=taken_at).contains(&wake.time_ns)).min_by_key(|wake| wake.time_ns);
+    let mut wakes = Vec::from_iter(request.wakes.iter().filter(|wake| (since..=taken_at).contains(&wake.time_ns)));
+    wakes.sort_by_key(|wake| wake.time_ns);
+    // A future stays ready. A goroutine is only made ready when it is parked, so it had been parked again.
+    wakes.dedup_by(|later, _| later.stack == StackId::EMPTY);
     let answered = calls.0.iter().rev().map(|(span, _)| span.end).find(|&end| end <= taken_at);
     let answered = answered.filter(|&end| end >= before.map_or(request.start_ns, |stint| stint.to_ns));
     // A program that marks its own requests and has no futures passes them from thread to thread through queues.
     let is_queued =
         request.source == RequestSource::Library && request.wakes.is_empty() && before.map(|stint| stint.tid) != taker;
-    let classify = |piece: Piece| match (piece.edge, wake) {
+    let classify = |piece: Piece| match (piece.edge, wakes.last()) {
         (Edge::Call(..), _) => vec![Piece { kind: PartKind::Unscheduled, is_exact: true, ..piece }],
         _ if request.is_partial => vec![piece],
-        _ if answered.is_some_and(|end| end <= piece.range.start) => vec![Piece { edge: Edge::Ready, ..piece }],
-        (_, Some(wake)) => vec![
-            Piece { edge: Edge::Woken(*wake), ..piece.within(&(0..wake.time_ns)) },
-            Piece { edge: Edge::Ready, ..piece.within(&(wake.time_ns..u64::MAX)) },
-        ],
+        _ if wakes.iter().all(|wake| wake.stack == StackId::EMPTY)
+            && answered.is_some_and(|end| end <= piece.range.start) =>
+        {
+            vec![Piece { edge: Edge::Ready, ..piece }]
+        }
+        (_, Some(last)) => {
+            let starts = std::iter::once(0).chain(wakes.iter().map(|wake| wake.time_ns));
+            let parked = wakes
+                .iter()
+                .zip(starts)
+                .map(|(&&wake, from)| Piece { edge: Edge::Woken(wake), ..piece.within(&(from..wake.time_ns)) });
+            parked.chain([Piece { edge: Edge::Ready, ..piece.within(&(last.time_ns..u64::MAX)) }]).collect()
+        }
         _ if is_queued => vec![Piece { edge: Edge::Ready, ..piece }],
         _ => vec![piece],
     };
-    calls.cut(whole, |part, _| Some(part)).into_iter().flat_map(classify).collect()
+    calls
+        .cut(whole, |part, _| Some(part))
+        .into_iter()
+        .flat_map(classify)
+        .flat_map(|piece| by_parks(request, piece, |stack| view.parked_for(stack).is_some()))
+        .collect()
+}
+
+/// Where the task was found in several places, each has the time that is nearest to it.
+fn by_parks(request: &Request, piece: Piece, is_go: impl Fn(StackId) -> bool) -> Vec<Piece> {
+    let is_during = |park: &&Park| {
+        park.from_ns <= piece.range.end && park.to_ns >= piece.range.start && piece.kind == PartKind::Unscheduled
+    };
+    let (mut parks, mut from, mut parts) =
+        (request.parks.iter().filter(is_during).peekable(), piece.range.start, Vec::new());
+    while let Some(park) = parks.next() {
+        let to = parks.peek().map_or(piece.range.end, |next| park.to_ns.midpoint(next.from_ns)).max(from);
+        let parked_in = Some(UserStack { frames: park.stack, end: End::Root, inferred: false });
+        let edge = match piece.edge {
+            Edge::Call(..) => piece.edge,
+            _ if park.is_ready => Edge::Ready,
+            // It has run unseen since it could go on, and is parked again.
+            Edge::Ready if is_go(park.stack) => Edge::None,
+            edge => edge,
+        };
+        parts.push(Piece { parked_in, edge, ..piece.within(&(std::mem::replace(&mut from, to)..to)) });
+    }
+    if parts.is_empty() { vec![piece] } else { parts }
 }
 
 /// Each instant goes to the stretches of the first kind that covers it, in equal shares. Gives each stretch what it

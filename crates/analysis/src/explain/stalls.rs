@@ -68,9 +68,9 @@ pub fn diagnose(view: &View, filter: &Filter) -> Diagnosis {
     }
     let (mut allows, range) = (filter.of_events(view), filter.range(&view.profile));
     let (mut explainer, mut long, mut at_locks) =
-        (Explainer::new(view), Vec::new(), FxHashMap::<StackId, Vec<Event>>::default());
-    let mut is_lock = FxHashMap::default();
-    for mut event in view.profile.events.waits().filter(|event| allows(view, event)) {
+        (Explainer::new(view), Vec::new(), FxHashMap::<StackId, (u64, Vec<u32>)>::default());
+    let (events, mut is_lock) = (&view.profile.events, FxHashMap::default());
+    for (place, mut event) in events.places_of_waits().zip(events.waits()).filter(|(_, event)| allows(view, event)) {
         let Some(wait) = event.wait().copied().filter(|_| event.cut_to(&range)) else { continue };
         if event.end_ns() - event.time_ns >= SHORTEST_STALL_NS {
             long.push(event);
@@ -81,7 +81,9 @@ pub fn diagnose(view: &View, filter: &Filter) -> Diagnosis {
             && !view.is_idle(&event)
             && *is_lock.entry((event.stack.frames, event.kernel_stack)).or_insert_with(at_lock)
         {
-            at_locks.entry(event.stack.frames).or_default().push(event);
+            let (weight, places) = at_locks.entry(event.stack.frames).or_default();
+            *weight = weight.saturating_add(event.weight_ns);
+            places.push(place as u32);
         }
     }
     let mut candidates = Vec::from_iter(
@@ -124,11 +126,12 @@ pub fn diagnose(view: &View, filter: &Filter) -> Diagnosis {
         }
     }
     stalls.truncate(MOST_STALLS);
-    let weight = |waits: &[Event]| waits.iter().fold(0u64, |total, wait| total.saturating_add(wait.weight_ns));
     let mut at_locks = Vec::from_iter(at_locks);
-    at_locks.sort_by_cached_key(|(stack, waits)| (Reverse(weight(waits)), *stack));
-    let holders = at_locks.iter().enumerate().map(|(rank, (stack, waits))| {
-        (*stack, (rank < MOST_LOCKS).then(|| holder(&mut explainer, waits, weight(waits))).flatten())
+    at_locks.sort_by_cached_key(|(stack, (weight, _))| (Reverse(*weight), *stack));
+    let holders = at_locks.iter().enumerate().map(|(rank, (stack, (weight, places)))| {
+        let waits = places.iter().map(|&place| events.in_place(place as usize));
+        let waits = waits.filter_map(|mut wait| wait.cut_to(&range).then_some(wait));
+        (*stack, (rank < MOST_LOCKS).then(|| holder(&mut explainer, waits, *weight)).flatten())
     });
     Diagnosis { holders: holders.collect(), stalls }
 }
@@ -192,15 +195,15 @@ fn gaps_of_loop(
 }
 
 /// From a sample of the waits, evenly spread over their weight.
-fn holder(explainer: &mut Explainer<'_>, waits: &[Event], weight: u64) -> Option<Holder> {
+fn holder(explainer: &mut Explainer<'_>, waits: impl Iterator<Item = Event>, weight: u64) -> Option<Holder> {
     let (step, mut passed, mut found) =
         ((weight / TRACED_AT_A_LOCK).max(1), 0u64, BTreeMap::<_, (f64, Vec<String>)>::new());
     for wait in waits {
-        let (before, range) = (std::mem::replace(&mut passed, 0), wait.time_ns..woken_at(wait));
+        let (before, range) = (std::mem::replace(&mut passed, 0), wait.time_ns..woken_at(&wait));
         passed = before.saturating_add(wait.weight_ns);
         let (draws, tid) = (passed / step - before / step, explainer.view.profile.thread(wait.thread).tid);
         let piece =
-            Piece { event: Some(*wait), ..Piece::exact(PartKind::Wait, range.clone(), Some(tid), Edge::OfEvent) };
+            Piece { event: Some(wait), ..Piece::exact(PartKind::Wait, range.clone(), Some(tid), Edge::OfEvent) };
         let Some(cause) = (draws > 0).then(|| explainer.cause(&piece, &mut vec![tid])).flatten() else { continue };
         let holder = cause.past_fellows().0;
         if let Some(thread) = &holder.thread {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dawdle_profile::{Latencies, Outcome, Request, StringId};
+use dawdle_profile::{Latencies, Outcome, RequestHead, StringId};
 use serde::Serialize;
 
 use super::{
@@ -45,15 +45,15 @@ pub fn tail(view: &View, percentile: f64) -> Vec<Tail> {
 
 /// With only the largest parts of each, which is quicker.
 pub fn tail_in_brief(view: &View, percentile: f64, most_parts: usize) -> Vec<Tail> {
-    let (mut explainer, mut by_name) = (Explainer::new(view), BTreeMap::<StringId, Vec<&Request>>::new());
-    for request in view.profile.requests.iter().filter(|request| request.outcome == Outcome::Done) {
-        by_name.entry(request.name).or_default().push(request);
+    let (mut explainer, mut by_name) = (Explainer::new(view), BTreeMap::<StringId, Vec<u32>>::new());
+    for request in view.profile.requests.heads().filter(|request| request.outcome == Outcome::Done) {
+        by_name.entry(request.name).or_default().push(request.place);
     }
-    let of_group = |(name, requests): (StringId, Vec<&Request>)| {
+    let of_group = |(name, requests): (StringId, Vec<u32>)| {
         Some(explainer.tail(
             &view.profile.group_title(name),
             view.profile.latencies.get(&name)?,
-            &requests,
+            &Vec::from_iter(requests.iter().map(|&place| view.profile.requests.head(place))),
             percentile,
             most_parts,
         ))
@@ -64,7 +64,7 @@ pub fn tail_in_brief(view: &View, percentile: f64, most_parts: usize) -> Vec<Tai
 }
 
 /// Those in the fair sample with their weights; if it has none, the others, which were kept for being slow or sampled.
-fn weighted<'a>(requests: &[&'a Request], from_ns: u64, to_ns: u64) -> Vec<(&'a Request, f64)> {
+fn weighted(requests: &[RequestHead], from_ns: u64, to_ns: u64) -> Vec<(RequestHead, f64)> {
     let range = from_ns as f64 * (1.0 - BUCKET_SLACK)..=to_ns as f64 * (1.0 + BUCKET_SLACK);
     let within = || requests.iter().copied().filter(|request| range.contains(&(request.latency_ns as f64)));
     let fair: Vec<_> =
@@ -77,7 +77,7 @@ impl Explainer<'_> {
         &mut self,
         name: &str,
         latencies: &Latencies,
-        requests: &[&Request],
+        requests: &[RequestHead],
         percentile: f64,
         most_parts: usize,
     ) -> Tail {
@@ -122,10 +122,10 @@ impl Explainer<'_> {
     }
 
     /// The pieces of the mean request.
-    fn mean(&self, requests: &[(&Request, f64)]) -> Vec<Piece> {
+    fn mean(&self, requests: &[(RequestHead, f64)]) -> Vec<Piece> {
         let total: f64 = requests.iter().map(|(_, weight)| weight).sum();
-        let scaled = |&(request, weight): &(&Request, f64)| {
-            split(&self.evidence.timelines, request, &(0..u64::MAX))
+        let scaled = |&(request, weight): &(RequestHead, f64)| {
+            split(&self.evidence.timelines, &self.view.profile.requests.get(request.place), &(0..u64::MAX))
                 .into_iter()
                 .map(move |piece| Piece { ns: piece.ns * weight / total, ..piece })
         };

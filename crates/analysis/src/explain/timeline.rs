@@ -1,8 +1,12 @@
 //! What one thread was doing between two times.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    cell::{Cell, OnceCell},
+    collections::BTreeMap,
+    ops::Range,
+};
 
-use dawdle_profile::{Event, State, SubjectKind, ThreadId, Wait, counter};
+use dawdle_profile::{Activity, Event, State, SubjectKind, ThreadId, Wait, counter};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -10,7 +14,7 @@ use super::{
     piece::{Edge, Piece, length, overlap},
 };
 use crate::{
-    stacks::focus::own_chain,
+    stacks::{focus::own_chain, origin::pause_of},
     view::{View, thread_family},
 };
 
@@ -21,12 +25,18 @@ const MAX_RESUMPTIONS: usize = 256;
 /// Whoever preempted a thread is taken to have kept the CPU for a time slice.
 const TIME_SLICE_NS: u64 = 10_000_000;
 
-/// Events by their index, in time order.
+/// Events by their places. Few threads and CPUs are ever looked at, so only those are put in time order.
+#[derive(Default)]
+struct Places {
+    unsorted: Cell<Vec<u32>>,
+    sorted: OnceCell<Vec<u32>>,
+}
+
 #[derive(Default)]
 struct Lane {
     /// Waits that were all kept, and so have exact bounds. They do not overlap.
-    long: Vec<u32>,
-    sampled: Vec<u32>,
+    long: Places,
+    sampled: Places,
     /// Under its latest name.
     thread: ThreadId,
     /// It has waited for several descriptors at once, with nothing in hand.
@@ -38,8 +48,10 @@ pub(super) struct Timelines<'a> {
     /// Shorter waits may not have been kept.
     pub wait_period_ns: u64,
     lanes: FxHashMap<u32, Lane>,
+    /// By process.
+    vm_threads: OnceCell<FxHashMap<u32, u32>>,
     /// The samples of each CPU.
-    cpus: FxHashMap<u32, Vec<u32>>,
+    cpus: OnceCell<FxHashMap<u32, Places>>,
 }
 
 /// When a wait's thread became runnable.
@@ -71,31 +83,93 @@ pub(super) fn is_multiplexed(event: &Event) -> bool {
 
 impl<'a> Timelines<'a> {
     pub fn new(view: &'a View) -> Self {
-        let mut lanes = FxHashMap::<u32, Lane>::default();
-        let mut cpus = FxHashMap::<u32, Vec<u32>>::default();
-        for (index, event) in (0..).zip(view.events()) {
-            if let Some(cpu) = event.cpu.filter(|_| event.wait().is_none()) {
-                cpus.entry(cpu).or_default().push(index);
-            }
-            let lane = lanes.entry(view.profile.thread(event.thread).tid).or_default();
+        let mut by_thread =
+            Vec::from_iter(view.profile.threads().map(|(thread, _)| Lane { thread, ..Lane::default() }));
+        let (events, mut polls) = (&view.profile.events, FxHashMap::default());
+        for place in 0..events.places_of_waits().start {
+            by_thread[events.in_place(place).thread.index()].sampled.unsorted.get_mut().push(place as u32);
+        }
+        for (place, event) in events.places_of_waits().zip(events.waits()) {
+            let (lane, stack) = (&mut by_thread[event.thread.index()], event.stack.frames);
             let is_long = event.wait().is_some_and(|wait| wait.duration_ns == event.weight_ns);
-            if is_long { &mut lane.long } else { &mut lane.sampled }.push(index);
-            lane.thread = event.thread;
+            if is_long { &mut lane.long } else { &mut lane.sampled }.unsorted.get_mut().push(place as u32);
+            // Go's threads take turns at polling.
+            let is_own_poll =
+                || !view.is_contended(stack) && !view.telling_names(stack).any(|name| name == "runtime.netpoll");
             lane.is_loop = lane.is_loop
-                || is_multiplexed(&event) && event.activity.text().is_none() && !view.is_contended(event.stack.frames);
+                || is_multiplexed(&event)
+                    && matches!(event.activity, Activity::None | Activity::Unknown)
+                    && *polls.entry(stack).or_insert_with(is_own_poll);
+        }
+        // A thread that is renamed gets another id.
+        let mut lanes = FxHashMap::<u32, Lane>::default();
+        for mut lane in by_thread {
+            if lane.long.unsorted.get_mut().len() + lane.sampled.unsorted.get_mut().len() > 0 {
+                let tid = view.profile.thread(lane.thread).tid;
+                if let Some(earlier) = lanes.remove(&tid) {
+                    lane.long.unsorted.get_mut().extend(earlier.long.unsorted.take());
+                    lane.sampled.unsorted.get_mut().extend(earlier.sampled.unsorted.take());
+                    lane.is_loop |= earlier.is_loop;
+                }
+                lanes.insert(tid, lane);
+            }
         }
         let longest = view.profile.counters.get(&format!("{}longest_wait_period_ns", counter::GOVERNOR));
-        Timelines { view, wait_period_ns: longest.max(view.profile.info.period_ns), lanes, cpus }
+        Timelines {
+            view,
+            wait_period_ns: longest.max(view.profile.info.period_ns),
+            lanes,
+            vm_threads: OnceCell::new(),
+            cpus: OnceCell::new(),
+        }
     }
 
     /// Inlined, so that a search by time unpacks no other field.
     #[inline(always)]
-    pub fn event(&self, index: u32) -> Event {
-        self.view.profile.events.at(index as usize)
+    pub fn event(&self, place: u32) -> Event {
+        self.view.profile.events.in_place(place as usize)
+    }
+
+    fn in_order<'s>(&self, places: Option<&'s Places>) -> &'s [u32] {
+        let sort = |places: &Places| {
+            let mut timed =
+                Vec::from_iter(places.unsorted.take().into_iter().map(|place| (self.event(place).time_ns, place)));
+            timed.sort_by_key(|&(time_ns, _)| time_ns);
+            Vec::from_iter(timed.iter().map(|&(_, place)| place))
+        };
+        places.map_or(&[], |places| places.sorted.get_or_init(|| sort(places)))
+    }
+
+    fn samples_by_cpu(&self) -> FxHashMap<u32, Places> {
+        let mut cpus = FxHashMap::<u32, Places>::default();
+        for place in 0..self.view.profile.events.places_of_waits().start as u32 {
+            self.event(place).cpu.inspect(|&cpu| cpus.entry(cpu).or_default().unsorted.get_mut().push(place));
+        }
+        cpus
     }
 
     pub fn thread(&self, tid: u32) -> Option<ThreadId> {
         self.lanes.get(&tid).map(|lane| lane.thread)
+    }
+
+    /// What HotSpot's own thread did in `range` while it had stopped all the others of this thread's process.
+    pub fn pauses(&self, tid: u32, range: &Range<u64>) -> Vec<Piece> {
+        let (view, profile) = (self.view, &self.view.profile);
+        let own_threads = || {
+            profile
+                .threads()
+                .filter(|(_, it)| profile.string(it.name) == "VM Thread")
+                .map(|(_, it)| (it.pid, it.tid))
+                .collect()
+        };
+        let own = self
+            .thread(tid)
+            .and_then(|thread| self.vm_threads.get_or_init(own_threads).get(&profile.thread(thread).pid));
+        let mut pieces = own.map(|&tid| self.pieces(tid, range)).unwrap_or_default();
+        let is_pause =
+            |event: Event| view.functions_of(event.stack.frames).any(|id| pause_of(view.functions.name(id)).is_some());
+        pieces.retain(|piece| piece.event.is_some_and(is_pause));
+        pieces
     }
 
     pub fn is_loop(&self, tid: u32) -> bool {
@@ -117,12 +191,12 @@ impl<'a> Timelines<'a> {
 
     /// The thread's samples and short waits that begin in `range`.
     pub fn sampled<'s>(&'s self, tid: u32, range: &Range<u64>) -> impl DoubleEndedIterator<Item = Event> + use<'s, 'a> {
-        self.within(self.lanes.get(&tid).map_or(&[][..], |lane| &lane.sampled), range)
+        self.within(self.in_order(self.lanes.get(&tid).map(|lane| &lane.sampled)), range)
     }
 
     /// The thread's long waits that reach into `range`.
     pub fn waits<'s>(&'s self, tid: u32, range: &Range<u64>) -> impl DoubleEndedIterator<Item = Event> + use<'s, 'a> {
-        let long = self.lanes.get(&tid).map_or(&[][..], |lane| &lane.long);
+        let long = self.in_order(self.lanes.get(&tid).map(|lane| &lane.long));
         let first = long.partition_point(|&wait| self.event(wait).end_ns() <= range.start);
         self.within(&long[first..], &(0..range.end))
     }
@@ -132,7 +206,8 @@ impl<'a> Timelines<'a> {
     pub fn cpu_holder(&self, event: &Event, range: &Range<u64>) -> Option<(ThreadId, u64)> {
         let (profile, least_ns) = (&self.view.profile, length(range) / 4);
         let wait = event.wait().filter(|_| profile.counters.get(counter::THROTTLED_NS) == 0)?;
-        let samples = event.cpu.and_then(|cpu| self.cpus.get(&cpu)).map_or(&[][..], Vec::as_slice);
+        let samples =
+            self.in_order(event.cpu.and_then(|cpu| self.cpus.get_or_init(|| self.samples_by_cpu()).get(&cpu)));
         let mut held = BTreeMap::<&str, BTreeMap<ThreadId, u64>>::new();
         for sample in self.within(samples, range) {
             let family = thread_family(profile.string(profile.thread(sample.thread).name));

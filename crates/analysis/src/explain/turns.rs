@@ -34,7 +34,7 @@ pub(super) struct Turn {
     pub own_wait: Option<Event>,
 }
 
-/// The waits on futexes that a thread ended, by their index and in the order of that.
+/// The waits on futexes that a thread ended, by their places and in the order of that.
 #[derive(Default)]
 struct Wakes {
     /// By key, without its lowest bit, and whether several threads have waited there.
@@ -81,7 +81,9 @@ impl Locks {
     fn wakes(&self, timelines: &Timelines<'_>) -> &Wakes {
         self.0.get_or_init(|| {
             let (view, mut wakes) = (timelines.view, Wakes::default());
-            let on_futexes = (0..).zip(view.events()).filter(|(_, event)| key(event) != 0);
+            let on_futexes = (view.profile.events.places_of_waits().start as u32..)
+                .zip(view.profile.events.waits())
+                .filter(|(_, event)| key(event) != 0);
             let mut first_waiters = FxHashMap::default();
             for (index, event) in on_futexes {
                 let (thread, (own, is_shared)) =
@@ -203,7 +205,9 @@ fn on_one_futex(
     let mut earlier =
         earlier.filter(|other| is_paired || key(other) == key(wait)).take_while(|other| woken_at(other) > wait.time_ns);
     // A waiter that was just ahead may have been woken before its wait was long enough to be kept.
-    let (mut waking, mut turns, seen_from) = (last, Vec::new(), wait.time_ns + timelines.wait_period_ns);
+    // For the GIL, every wait names the holder at its end, and so that cannot have been another for long.
+    let unseen_ns = if timelines.view.is_on_gil(wait.stack.frames) { 0 } else { timelines.wait_period_ns };
+    let (mut waking, mut turns, seen_from) = (last, Vec::new(), wait.time_ns + unseen_ns);
     while let Some(holder) = waking.waker.thread.filter(|_| turns.len() < MOST_TURNS) {
         let before = earlier.next();
         let own_wait = before.filter(|before| tid(before.thread) == tid(holder));

@@ -56,6 +56,7 @@ impl View {
     /// Only the requests are filtered. Explaining one needs the events of all others.
     pub fn with_all_events(mut profile: Profile, filter: &Filter) -> View {
         filter.choose_unit(&mut profile);
+        crate::requests::tasks::resolve(&mut profile);
         let mut view = View::unfiltered(profile);
         filter.apply_to_requests(&mut view);
         // Its requests only stand for their names.

@@ -2,3 +2,4 @@
 
 pub(crate) mod lifetimes;
 pub(crate) mod summary;
+pub(crate) mod tasks;

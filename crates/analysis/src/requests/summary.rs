@@ -1,8 +1,8 @@
 //! Requests by name, and the slowest of them.
 
-use std::{borrow::Borrow, cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap};
 
-use dawdle_profile::{Activity, Latencies, Profile, Request, RequestSource, StringId, counter};
+use dawdle_profile::{Activity, Latencies, Profile, Request, RequestHead, RequestSource, StringId, counter};
 use serde::Serialize;
 
 use crate::view::View;
@@ -88,22 +88,19 @@ impl RequestFacts {
 }
 
 /// The slowest first. No more than twice `count` are held at a time.
-pub(crate) fn slowest<R: Borrow<Request>>(requests: impl Iterator<Item = R>, count: usize) -> Vec<R> {
-    let cut = |kept: &mut Vec<R>| {
-        kept.sort_by_key(|request| {
-            let request = request.borrow();
-            (Reverse(request.latency_ns), request.start_ns, request.pid, request.activity)
-        });
+pub(crate) fn slowest(requests: impl Iterator<Item = RequestHead>, count: usize) -> Vec<RequestHead> {
+    let cut = |kept: &mut Vec<RequestHead>| {
+        kept.sort_by_key(|request| (Reverse(request.latency_ns), request.start_ns, request.pid, request.activity));
         kept.truncate(count);
     };
     let (mut kept, mut least_ns) = (Vec::new(), 0);
     for request in requests {
-        if request.borrow().latency_ns >= least_ns {
+        if request.latency_ns >= least_ns {
             kept.push(request);
         }
         if kept.len() / 2 > count {
             cut(&mut kept);
-            least_ns = kept.last().map_or(u64::MAX, |last| last.borrow().latency_ns);
+            least_ns = kept.last().map_or(u64::MAX, |last| last.latency_ns);
         }
     }
     cut(&mut kept);
@@ -116,10 +113,10 @@ pub fn requests(view: &View, slowest_count: usize) -> RequestSummary {
     let mut groups: Vec<_> =
         profile.latencies.iter().map(|(&name, latencies)| group(profile, name, latencies)).collect();
     groups.sort_by_key(|group| Reverse(group.seen));
-    let slowest = slowest(profile.requests.unordered(), slowest_count);
+    let slowest = slowest(profile.requests.heads(), slowest_count);
     RequestSummary {
         groups,
-        slowest: slowest.iter().map(|request| RequestFacts::of(request, view)).collect(),
+        slowest: slowest.iter().map(|head| RequestFacts::of(&profile.requests.get(head.place), view)).collect(),
         faults: profile.counters.group(counter::REQUEST_FAULTS).map(|(word, count)| (word.into(), count)).collect(),
     }
 }
@@ -137,7 +134,8 @@ fn group(profile: &Profile, name: StringId, latencies: &Latencies) -> RequestGro
         title: profile.group_title(name).into(),
         process: profile.program_of(name).map(String::from),
         errors: latencies.errors,
-        count: (!profile.counters.has_unseen_requests() || profile.program_of(name).is_some())
+        count: (!profile.counters.has_unseen_requests()
+            || profile.program_of(name).is_some() && profile.counters.get(counter::SOCKETS_SKIPPED_NS) == 0)
             .then(|| latencies.count()),
         seen: latencies.count(),
         estimated: latencies.is_estimate,

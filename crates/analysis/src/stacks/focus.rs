@@ -5,6 +5,7 @@ use dawdle_profile::{End, FrameId, FunctionId, StackId, UserStack};
 use super::{
     library::{Facts, START_UP, Step},
     named::NamedProfile,
+    origin::Origin,
 };
 
 /// One step of a focused stack.
@@ -56,14 +57,26 @@ pub(crate) fn own_depth(view: &NamedProfile, stack: StackId) -> usize {
 
 /// Root first: only the program's own functions.
 pub(crate) fn own_chain(view: &NamedProfile, stack: UserStack) -> Vec<Label> {
-    let own = steps(view, stack.frames)
+    let all = steps(view, stack.frames);
+    // An extension's own functions are that much detail of the call to it.
+    let has_runtime = all.iter().any(|step| !matches!(step.origin, Origin::Native | Origin::Glue));
+    let own = all
         .into_iter()
-        .filter(|step| !step.is_library)
+        .filter(|step| !step.is_library && (!has_runtime || step.origin != Origin::Native))
         .map(|step| Label::Function(step.function));
     (stack.end != End::Root).then_some(Label::Cut(stack.end)).into_iter().chain(own).collect()
 }
 
 impl NamedProfile {
+    /// The file and the line of the innermost of the user's own functions, if that is a runtime's.
+    pub(crate) fn own_line(&self, stack: StackId) -> Option<(&str, u32)> {
+        let is_own = |frame: &FrameId| {
+            steps_of(self, *frame).iter().any(|step| matches!(step.origin, Origin::Own | Origin::TopLevel))
+        };
+        let name = self.profile.frame(self.profile.stack(stack).find(is_own)?).names.last()?;
+        (name.line != 0).then(|| (self.profile.string(name.file), name.line))
+    }
+
     /// The names of the frames that matter, root first. Where none is the program's own, only the innermost few do.
     pub fn focus_of(&self, stack: UserStack, kernel_stack: StackId) -> Vec<String> {
         const INNERMOST: usize = 4;
@@ -88,8 +101,9 @@ pub(crate) fn focus(view: &NamedProfile, stack: UserStack, kernel_stack: StackId
     let mut labels = Vec::from_iter((stack.end != End::Root).then_some(Label::Cut(stack.end)));
     let is_kernel_thread = stack.is_of_kernel_thread();
     let all = steps(view, if is_kernel_thread { kernel_stack } else { stack.frames });
-    let shown: Vec<Step> = match all.iter().rposition(|step| !step.is_library) {
-        Some(last_own) => {
+    let shown: Vec<Step> = match (super::runtime_focus::shown(&all), all.iter().rposition(|step| !step.is_library)) {
+        (Some(shown), _) => shown,
+        (_, Some(last_own)) => {
             let callers = all[..last_own].iter().filter(|step| !step.is_library);
             // Without any names, addresses are all there is to go by.
             let has_names = all.iter().any(|step| step.is_named && !step.is_library);
@@ -101,7 +115,7 @@ pub(crate) fn focus(view: &NamedProfile, stack: UserStack, kernel_stack: StackId
             let innermost = Some(&all[last_own]).filter(|_| !is_glue);
             callers.filter(|step| step.is_named || !has_names).chain(innermost).chain(called).copied().collect()
         }
-        None => {
+        (_, None) => {
             let starts_thread = |step: &&Step| {
                 let name = view.functions.name(step.function);
                 START_UP.contains(&name) || name.starts_with("__libc_start")

@@ -3,10 +3,12 @@
 
 use std::cell::LazyCell;
 
-use dawdle_profile::{Activity, End, Event, Profile, Requests, StackId, State, SubjectKind, UserStack, WakerKind};
+use dawdle_profile::{
+    Activity, End, Event, Language, Profile, Requests, StackId, State, SubjectKind, UserStack, WakerKind,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{focus::own_depth, named::NamedProfile};
+use super::{focus::own_depth, library::SAFEPOINT, named::NamedProfile, origin::vm_operation};
 
 /// A recording of everything has dawdle in it, which sleeps only until there is more to record.
 const OWN_PROCESS: &str = "dawdle";
@@ -14,7 +16,8 @@ const OWN_PROCESS: &str = "dawdle";
 /// Words of a function's name, in lower case.
 const CONTENDED_WORDS: [&str; 8] = ["lock", "rdlock", "wrlock", "lwlock", "mutex", "barrier", "gil", "semaphore"];
 /// PostgreSQL waits for its locks in the event loop in which it waits for clients.
-const CONTENDED_FUNCTIONS: [&str; 7] = [
+const CONTENDED_FUNCTIONS: [&str; 8] = [
+    SAFEPOINT,
     "ProcSleep",
     "ProcWaitForSignal",
     "ConditionVariableSleep",
@@ -24,7 +27,16 @@ const CONTENDED_FUNCTIONS: [&str; 7] = [
     "secure_write",
 ];
 /// Parts of the names of functions in which runtimes keep threads that have nothing to do.
-const PARKING_FUNCTIONS: [&str; 20] = [
+const PARKING_FUNCTIONS: [&str; 29] = [
+    "ThreadPoolExecutor.getTask",
+    "ForkJoinPool.awaitWork",
+    "QueuedThreadPool$Runner.idleJobPoll",
+    "ReferenceQueue.remove",
+    "waitForReferencePendingList",
+    "TimerThread.mainLoop",
+    "VMThread::wait_for_operation",
+    "Threads::destroy_vm",
+    "StandardServer.await",
     "Thread_cache::park",
     "wait_for_tasks",
     "getevent_thread_routine",
@@ -73,6 +85,17 @@ fn call(kernel_function: &str) -> Option<Call> {
     })
 }
 
+/// By the end of a file's path, where Python's threads wait for work or for each other's end.
+const PYTHON_PARKING: [(&str, &str); 8] = [
+    ("/queue.py", "get"),
+    ("/futures/thread.py", "_worker"),
+    ("/threading.py", "join"),
+    ("/threading.py", "_wait_for_tstate_lock"),
+    ("/threading.py", "_shutdown"),
+    ("/selectors.py", "select"),
+    ("/gunicorn/arbiter.py", "sleep"),
+    ("/multiprocessing/queues.py", "get"),
+];
 /// Python waits for its queues as it does for its locks.
 const ANY_PYTHON_WAIT: &str = "PyThread_acquire_lock";
 /// A request that begins this soon after a wait is what the thread waited for.
@@ -188,8 +211,12 @@ fn first_stints(requests: &Requests) -> FxHashMap<u32, Vec<u64>> {
 fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, signs: Signs, habit: &Habit) -> bool {
     let Signs { stack, is_main_thread, is_woken_by_threads } = signs;
     let names = || view.telling_names(stack.frames);
-    if stack.is_of_kernel_thread() {
+    if stack.is_of_kernel_thread() || !view.is_on_gil(stack.frames) && is_parked_in_python(view, stack.frames) {
         return true;
+    }
+    // HotSpot's own thread waits for its collectors as they wait for work.
+    if view.functions_of(stack.frames).any(|id| vm_operation(view.functions.name(id)).is_some()) {
+        return false;
     }
     if names().any(|name| is_contended(name) && !(name.starts_with(ANY_PYTHON_WAIT) && habit.precedes_requests()))
         || view.is_sending(kernel_stack)
@@ -200,6 +227,13 @@ fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, sig
         || matches!(subject, SubjectKind::Listener | SubjectKind::Client)
     {
         return true;
+    }
+    // A pool's thread that is not parked is in the middle of a job.
+    let runs_job = |name: &str| name.ends_with("ThreadPoolExecutor.runWorker") || name.ends_with("ForkJoinTask.doExec");
+    if names().any(|name| name == "java.lang.Thread.sleep")
+        && view.functions_of(stack.frames).any(|id| runs_job(view.functions.name(id)))
+    {
+        return false;
     }
     // A wait that is next to the thread's start function is its main loop.
     let within = |depth| stack.end == End::Root && own_depth(view, stack.frames) <= depth;
@@ -220,12 +254,45 @@ fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, sig
     }
 }
 
+fn is_parked_in_python(view: &NamedProfile, stack: StackId) -> bool {
+    let native = view
+        .profile
+        .stack(stack)
+        .map(|id| view.profile.frame(id))
+        .take_while(|frame| frame.language == Language::Native);
+    let is_simple_queue = |name: &str| name.starts_with("_queue.") || name.starts_with("_queue_SimpleQueue_get");
+    if native
+        .map(|frame| view.profile.module(frame.module).file_name())
+        .chain(view.telling_names(stack))
+        .any(is_simple_queue)
+    {
+        return true;
+    }
+    let frames =
+        view.profile.stack(stack).map(|id| view.profile.frame(id)).filter(|frame| frame.language == Language::Python);
+    let mut places = frames
+        .filter_map(|frame| frame.names.last())
+        .map(|name| (view.profile.string(name.file), own_name(view.profile.string(name.function))));
+    // A condition variable's caller says what it is for.
+    let place = places.find(|&(file, function)| !(file.ends_with("/threading.py") && function == "wait"));
+    place.is_some_and(|(file, function)| {
+        PYTHON_PARKING
+            .iter()
+            .any(|&(its_file, its)| file.ends_with(its_file) && function == its && !file.ends_with("/util/queue.py"))
+    })
+}
+
 pub(crate) fn is_contended(function: &str) -> bool {
     CONTENDED_FUNCTIONS.contains(&function) || names_lock(function)
 }
 
 pub(crate) fn names_lock(function: &str) -> bool {
-    words(own_name(function)).any(|word| CONTENDED_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
+    function.starts_with("ObjectMonitor::enter")
+        || function == "ObjectMonitor::EnterI"
+        || function.ends_with("Semaphore.acquire")
+        || !function.ends_with(".lockAndDoSelect")
+            && words(own_name(function))
+                .any(|word| CONTENDED_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
 }
 
 /// Without its path and its type arguments.

@@ -1,7 +1,9 @@
 //! Telling the program's own functions from those of its libraries and its language.
 
-use dawdle_profile::{FunctionId, Functions, Module, ModuleKind, Profile};
+use dawdle_profile::{FunctionId, Functions, Language, Module, ModuleKind, Profile};
 use rustc_hash::FxHashMap;
+
+use super::origin::{Origin, is_collector, is_go_library, origin, vm_operation};
 
 /// Their functions say what was asked for, and their callers say why.
 const SYSTEM_LIBRARIES: [&str; 10] =
@@ -28,6 +30,22 @@ const RUNTIME_PREFIXES: [&str; 18] = [
 ];
 /// Inlined functions often have no path in their names, but their source files tell.
 const RUNTIME_SOURCES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/rust/library/", "/include/c++/"];
+const RUNTIME_FILES: [&str; 12] = [
+    "python",
+    "libpython",
+    "libjvm.",
+    "libjava.",
+    "libjli.",
+    "libnio.",
+    "libnet.",
+    "libzip.",
+    "libjimage.",
+    "node",
+    "libnode.",
+    "libuv.",
+];
+/// Where HotSpot's threads wait while it has stopped them.
+pub(super) const SAFEPOINT: &str = "SafepointSynchronize::block";
 pub(super) const START_UP: [&str; 6] = ["_start", "start_thread", "clone", "clone3", "__clone", "__clone3"];
 
 #[derive(Clone, Copy)]
@@ -35,6 +53,7 @@ pub(crate) struct Step {
     pub function: FunctionId,
     pub is_library: bool,
     pub is_named: bool,
+    pub origin: Origin,
 }
 
 /// What is known of each frame and stack, which is too slow to work out for every use.
@@ -54,6 +73,13 @@ impl Facts {
         };
         let of_runtime: Vec<bool> = functions.names().map(is_runtime).collect();
         let modules: Vec<bool> = profile.modules().map(|(_, module)| is_system(module)).collect();
+        let has_runtime = profile.frames().any(|(_, frame)| frame.language != Language::Native);
+        let is_interpreter = |module: &Module| {
+            has_runtime
+                && (module.path.contains("/lib-dynload/")
+                    || RUNTIME_FILES.iter().any(|name| module.file_name().starts_with(name)))
+        };
+        let interpreters = Vec::from_iter(profile.modules().map(|(_, module)| is_interpreter(module)));
         let (mut steps, mut frame_starts, mut sources) = (Vec::new(), vec![0], FxHashMap::default());
         for (id, frame) in profile.frames() {
             steps.extend(functions.of_frame(id).iter().enumerate().map(|(depth, &function)| {
@@ -61,8 +87,32 @@ impl Facts {
                 let in_runtime_source = *sources
                     .entry(source)
                     .or_insert_with(|| RUNTIME_SOURCES.iter().any(|folder| profile.string(source).contains(folder)));
-                let is_library = modules[frame.module.index()] || of_runtime[function.index()] || in_runtime_source;
-                Step { function, is_library, is_named: !frame.names.is_empty() }
+                let (name, in_interpreter) = (functions.name(function), interpreters[frame.module.index()]);
+                let origin = match origin(frame.language, name, profile.string(source), in_interpreter) {
+                    Origin::Native if in_interpreter && (is_collector(name) || name == SAFEPOINT) => Origin::Marker,
+                    // Java's own library says more than the machine under it does.
+                    Origin::Native
+                        if in_interpreter
+                            && profile.module(frame.module).file_name().starts_with("libjvm.")
+                            && vm_operation(name).is_none() =>
+                    {
+                        Origin::Glue
+                    }
+                    origin => origin,
+                };
+                let is_library = match origin {
+                    Origin::Native if is_collector(name) || vm_operation(name).is_some() => false,
+                    Origin::Native => {
+                        in_interpreter
+                            || is_go_library(name, profile.string(source))
+                            || modules[frame.module.index()]
+                            || of_runtime[function.index()]
+                            || in_runtime_source
+                    }
+                    Origin::Glue | Origin::Standard | Origin::Package => true,
+                    Origin::Marker | Origin::TopLevel | Origin::Own => false,
+                };
+                Step { function, is_library, is_named: !frame.names.is_empty(), origin }
             }));
             frame_starts.push(steps.len());
         }

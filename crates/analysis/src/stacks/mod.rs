@@ -4,4 +4,6 @@ pub(crate) mod focus;
 pub(crate) mod idle;
 mod library;
 pub(crate) mod named;
+pub(crate) mod origin;
+mod runtime_focus;
 pub(crate) mod subject;

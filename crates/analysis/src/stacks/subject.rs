@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{focus::is_page_fault, idle::is_contended, named::NamedProfile};
 
 /// Only this many innermost functions say what a wait is for.
-pub(crate) const TELLING_FRAMES: usize = 12;
+pub(crate) const TELLING_FRAMES: usize = 14;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct WaitedOn {
@@ -26,6 +26,14 @@ pub enum Awaited {
     DatabaseLock,
     FileLock,
     Lock,
+    Gil,
+    Safepoint,
+    /// These five are why Go has parked a goroutine.
+    Channel,
+    Goroutines,
+    Collector,
+    Timer,
+    Network,
     /// To answer or to connect.
     Peer,
     /// To take more bytes.
@@ -50,6 +58,13 @@ impl WaitedOn {
             Awaited::DatabaseLock => "a database lock".into(),
             Awaited::FileLock => format!("a lock on {}", or("a file")),
             Awaited::Lock => "a lock".into(),
+            Awaited::Gil => "the GIL".into(),
+            Awaited::Safepoint => "the JVM to end a safepoint".into(),
+            Awaited::Channel => "a channel".into(),
+            Awaited::Goroutines => "other goroutines".into(),
+            Awaited::Collector => "the garbage collector".into(),
+            Awaited::Timer => "a timer".into(),
+            Awaited::Network => "the network".into(),
             Awaited::Peer => format!("{} to answer", or("a peer")),
             Awaited::SlowPeer => format!("{} to read", or("a peer")),
             Awaited::Client => "the client to send more".into(),
@@ -61,7 +76,7 @@ impl WaitedOn {
     }
 
     pub fn is_lock(&self) -> bool {
-        matches!(self.kind, Awaited::RowLock | Awaited::DatabaseLock | Awaited::FileLock | Awaited::Lock)
+        matches!(self.kind, Awaited::RowLock | Awaited::DatabaseLock | Awaited::FileLock | Awaited::Lock | Awaited::Gil)
     }
 }
 
@@ -77,7 +92,26 @@ const SENDING: [&str; 6] = [
 const ROW_LOCKS: [&str; 5] =
     ["XactLockTableWait", "LockTuple", "heap_acquire_tuplock", "lock_wait", "lock_wait_suspend_thread"];
 
+/// By the function that has parked a goroutine, or one of that one's callers. The first that it has counts.
+const GO_REASONS: [(&str, Awaited); 9] = [
+    ("runtime.gcParkAssist", Awaited::Collector),
+    ("sync.(*WaitGroup).Wait", Awaited::Goroutines),
+    ("sync.(*Cond).Wait", Awaited::Goroutines),
+    ("runtime.semacquire1", Awaited::Lock),
+    ("runtime.chanrecv", Awaited::Channel),
+    ("runtime.chansend", Awaited::Channel),
+    ("runtime.selectgo", Awaited::Channel),
+    ("runtime.netpollblock", Awaited::Network),
+    ("time.Sleep", Awaited::Timer),
+];
+
 impl NamedProfile {
+    pub(crate) fn parked_for(&self, stack: StackId) -> Option<WaitedOn> {
+        let reason =
+            GO_REASONS.iter().find(|(function, _)| self.telling_names(stack).take(8).any(|name| name == *function));
+        reason.map(|&(_, kind)| WaitedOn { kind, name: None })
+    }
+
     fn has_prefix(&self, stack: StackId, prefixes: &[&str]) -> bool {
         let starts = |name: &str| prefixes.iter().any(|prefix| name.trim_start_matches('_').starts_with(prefix));
         self.functions_of(stack).any(|id| starts(self.functions.name(id)))
@@ -85,6 +119,10 @@ impl NamedProfile {
 
     pub(crate) fn is_sending(&self, kernel_stack: StackId) -> bool {
         self.has_prefix(kernel_stack, &SENDING)
+    }
+
+    pub(crate) fn is_on_gil(&self, stack: StackId) -> bool {
+        self.functions_of(stack).next().is_some_and(|id| self.functions.name(id) == dawdle_profile::marker::GIL)
     }
 
     /// Innermost first.
@@ -108,6 +146,8 @@ impl NamedProfile {
             {
                 Awaited::MajorFault
             }
+            _ if self.is_on_gil(event.stack.frames) => Awaited::Gil,
+            _ if in_program(&[super::library::SAFEPOINT]) => Awaited::Safepoint,
             _ if in_kernel(&["balance_dirty_pages"]) => Awaited::Writeback,
             _ if in_kernel(&["do_wait"]) => Awaited::Child,
             _ if in_kernel(&["locks_lock_inode_wait", "flock_lock_inode", "fcntl_setlk"]) => Awaited::FileLock,

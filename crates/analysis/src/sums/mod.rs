@@ -6,4 +6,5 @@ pub(crate) mod group;
 pub(crate) mod grouping;
 mod lines;
 pub(crate) mod overview;
+pub(crate) mod pauses;
 pub(crate) mod stack_key;

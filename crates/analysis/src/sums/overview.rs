@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, hash::Hash};
 
-use dawdle_profile::{Event, Quota, StackId, State, StringId, Subject, Thread, UserStack, WakerKind, counter};
+use dawdle_profile::{Event, Quota, StackId, State, StringId, Subject, Thread, UserStack, WakerKind, counter, marker};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
@@ -32,6 +32,9 @@ pub struct Overview {
     pub times: Times,
     /// The part of the time queued that cgroups' quotas caused, the most first.
     pub throttled: Vec<Throttling>,
+    /// The part of the time blocked that was for Python's GIL, and of the time running that collected garbage.
+    pub gil_ns: u64,
+    pub garbage_collection_ns: u64,
     pub running: Vec<Row>,
     pub queued: Vec<Row>,
     pub blocked: Vec<Row>,
@@ -124,11 +127,21 @@ pub fn overview(view: &View, diagnosis: &Diagnosis, most_rows: usize) -> Overvie
         })
         .collect()
     };
+    let marked = |doing: Doing, is_mark: fn(&str) -> bool| {
+        let is_marked =
+            |key: &StackKey| view.functions_of(key.stack().frames).any(|id| is_mark(view.functions.name(id)));
+        by_key
+            .iter()
+            .filter(|(key, _)| key.doing == doing && is_marked(key))
+            .fold(0u64, |total, (_, &ns)| total.saturating_add(ns))
+    };
     Overview {
         processes: distinct(|thread| thread.pid),
         threads: distinct(|thread| thread.tid),
         times,
         throttled,
+        gil_ns: marked(Doing::Blocked, |name| name == marker::GIL),
+        garbage_collection_ns: marked(Doing::Running, crate::stacks::origin::is_collector),
         running: rows_of(Doing::Running),
         queued: rows_of(Doing::Queued),
         blocked: rows_of(Doing::Blocked),

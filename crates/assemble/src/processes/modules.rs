@@ -13,6 +13,7 @@ use std::{
 use dawdle_elf::{CachedFile, DebugSearch, ElfFile, Origin, Root, TlsAccess, open_regular};
 use dawdle_events::{FileId, Mapping};
 use dawdle_profile::ModuleId;
+use dawdle_runtimes::{Runtime, Unsupported};
 use dawdle_unwind::{Method, UnwindTable};
 use rustc_hash::FxHashMap;
 
@@ -40,6 +41,7 @@ pub(crate) struct Module {
     pub has_reported_problem: Cell<bool>,
     table: OnceCell<RefCell<UnwindTable>>,
     variables: OnceCell<Vec<(Holds, TlsAccess)>>,
+    runtime: OnceCell<Option<Rc<dyn Runtime>>>,
     idle_sweeps: Cell<u32>,
     /// The last thread through which its file was to be opened again.
     last_user: Cell<u32>,
@@ -70,6 +72,8 @@ pub(crate) struct Modules {
     /// The files that have been opened lately, once somebody wants to know.
     pub opened: Option<Vec<(Arc<ElfFile>, Origin)>>,
     pub max_cached_rows: usize,
+    /// Why the frames of some runtimes are missing, until the profile has been told.
+    pub unsupported: Vec<String>,
     by_file: FxHashMap<FileId, Rc<Module>>,
     last_number: u32,
     /// By an earlier recording in this process.
@@ -105,6 +109,7 @@ impl Modules {
             recorded: None,
             opened: None,
             max_cached_rows: MAX_CACHED_ROWS,
+            unsupported: Vec::new(),
             by_file: FxHashMap::default(),
             last_number: 0,
             lost_before: dawdle_elf::lost_files(),
@@ -132,6 +137,15 @@ impl Modules {
             module.variables.get_or_init(|| module.file.iter().flat_map(|file| variables_in(file, named)).collect());
         self.has_found_variable |= found.iter().any(|(holds, _)| matches!(holds, Holds::Id64 | Holds::Id32));
         found
+    }
+
+    pub fn runtime(&mut self, module: &Module) -> Option<Rc<dyn Runtime>> {
+        let detect = || {
+            let function_start = |address| self.table(module)?.function_start(address);
+            let found = dawdle_runtimes::detect(module.file.as_ref().ok()?, &module.origin.path, &function_start)?;
+            found.map_err(|Unsupported(why)| self.unsupported.push(why)).ok()
+        };
+        module.runtime.get_or_init(detect).clone()
     }
 
     pub fn contents(&mut self, mapping: &Mapping, file_access: &FileAccess<'_>) -> Contents {
@@ -196,6 +210,7 @@ impl Modules {
             has_reported_problem: Cell::new(false),
             table: OnceCell::new(),
             variables: OnceCell::new(),
+            runtime: OnceCell::new(),
             idle_sweeps: Cell::new(0),
             last_user: Cell::new(0),
         });

@@ -11,6 +11,7 @@ use dawdle_elf::{Root, RootId};
 use dawdle_events::Mapping;
 use dawdle_profile::{Activity, Writer};
 use dawdle_requests::{ProcessRequests, ProcessSockets, RequestLog, Teller};
+use dawdle_runtimes::Attached;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -20,6 +21,7 @@ use super::{
     labels::OtelKeys,
     modules::{Contents, FileAccess, Modules, is_journal, open_mapped},
     moved_text,
+    runtime::ProcessRuntime,
     thread_locals::Variables,
 };
 
@@ -44,6 +46,7 @@ pub(crate) struct Process {
     pub root: Arc<Root>,
     pub jit: JitNames,
     pub variables: Variables,
+    pub runtime: Option<ProcessRuntime>,
     pub otel_keys: OtelKeys,
     pub requests: ProcessRequests,
     pub sockets: ProcessSockets,
@@ -65,6 +68,8 @@ pub(crate) struct Shared {
     /// The journals that have turned up, each with its process.
     pub journals: Vec<(u32, File)>,
     pub last_version: u32,
+    /// Since this was last cleared, one has been seen whose tables are not whole yet.
+    pub has_starting_runtime: bool,
     pub own_root: Arc<Root>,
     pub roots: FxHashMap<RootId, Weak<Root>>,
 }
@@ -99,6 +104,7 @@ impl Process {
             root,
             jit,
             variables,
+            runtime: None,
             otel_keys,
             requests,
             sockets: ProcessSockets::default(),
@@ -110,6 +116,11 @@ impl Process {
             loaded_at: 0,
             life: Life::Running,
         }
+    }
+
+    /// A thread through which its memory can be read. Any but the first may be gone by now.
+    pub fn lasting_tid(&self) -> u32 {
+        if self.ended_at.is_none() { self.pid } else { self.tid }
     }
 
     pub fn file_access(&self) -> FileAccess<'_> {
@@ -136,7 +147,7 @@ impl Process {
             journalled => journalled,
         };
         self.requests.mention(activity);
-        activity
+        if matches!(activity, Activity::Id(id) if self.requests.is_task(id)) { Activity::Unknown } else { activity }
     }
 
     /// With the way from them to its requests.
@@ -168,7 +179,11 @@ impl Process {
             let sources: Vec<Rc<Vma>> = self.space.pieces().map(|(_, piece)| piece.source.clone()).collect();
             sources.iter().for_each(|source| self.survey(source, shared));
         }
-        if self.variables.locate(time, self.tid, &self.space) {
+        let tid = self.lasting_tid();
+        let prepared = self.runtime.as_mut().map_or(Ok(false), |runtime| runtime.prepare(tid));
+        shared.has_starting_runtime |= self.runtime.as_ref().is_some_and(ProcessRuntime::is_starting);
+        let has_tables = prepared.map_err(|why| shared.modules.unsupported.push(why.0)).unwrap_or(false);
+        if self.variables.locate(time, self.tid, &self.space) || has_tables {
             self.note_new_variables(shared);
         }
     }
@@ -180,7 +195,23 @@ impl Process {
             self.requests.expect_journal();
             shared.journals.extend(open_mapped(&source.mapping, &file_access).map(|file| (self.pid, file)));
         }
-        if self.variables.notice(source, &self.space, &mut shared.modules, &file_access) {
+        let mut has_changed = self.variables.notice(source, &self.space, &mut shared.modules, &file_access);
+        let notice = |attached: &mut dyn Attached, source: &Vma, modules: &mut Modules| match source
+            .contents(modules, &file_access)
+        {
+            Contents::Module { bias, .. } => attached.notice(&source.mapping.path, source.mapping.start, *bias),
+            Contents::Generated => false,
+        };
+        if let Some(runtime) = &mut self.runtime {
+            has_changed |= notice(&mut *runtime.attached, source, &mut shared.modules);
+        } else if let Contents::Module { module, bias } = source.contents(&mut shared.modules, &file_access)
+            && let Some(runtime) = shared.modules.runtime(module)
+        {
+            let mut attached = runtime.attach(*bias);
+            self.space.pieces().for_each(|(_, piece)| _ = notice(&mut *attached, &piece.source, &mut shared.modules));
+            (self.runtime, has_changed) = (Some(ProcessRuntime::new(attached)), true);
+        }
+        if has_changed {
             self.note_new_variables(shared);
         }
     }

@@ -10,6 +10,7 @@ use super::{
     modules::Modules,
     moved_text,
     process::{Life, Process, Shared},
+    runtime::ProcessRuntime,
 };
 
 const MAX_PREPARED_AT_ONCE: usize = 64;
@@ -37,7 +38,14 @@ impl Processes {
     pub(crate) fn new(watch: Watch, modules: Modules) -> io::Result<Processes> {
         let own_root = modules.recorded.as_ref().map(|files| Ok(files.borrow().root()));
         let own_root = own_root.unwrap_or_else(|| Root::own().map(Arc::new))?;
-        let shared = Shared { modules, journals: Vec::new(), last_version: 0, own_root, roots: FxHashMap::default() };
+        let shared = Shared {
+            modules,
+            journals: Vec::new(),
+            last_version: 0,
+            has_starting_runtime: false,
+            own_root,
+            roots: FxHashMap::default(),
+        };
         Ok(Processes { shared, watch, by_pid: FxHashMap::default(), retired: Vec::new() })
     }
 
@@ -47,11 +55,12 @@ impl Processes {
         (process.is_target, process.tid) = (true, tid);
     }
 
-    /// Without waiting for their first events, so that their journals are read from the start.
-    pub fn prepare_all(&mut self, time: u64) {
+    /// Without waiting for their first events, so that their journals are read from the start. Gives those that have a runtime.
+    pub(crate) fn prepare_all(&mut self, time: u64) -> impl Iterator<Item = u32> {
         if self.by_pid.len() <= MAX_PREPARED_AT_ONCE {
             self.by_pid.values_mut().for_each(|process| process.prepare(time, &mut self.shared));
         }
+        self.by_pid.values().filter(|process| process.runtime.is_some()).map(|process| process.pid)
     }
 
     /// Some may have exited.
@@ -121,7 +130,7 @@ impl Processes {
         Some((self.by_pid.get_mut(&pid)?, &mut self.shared))
     }
 
-    /// True if the mappings of a process with events have changed.
+    /// True if the mappings of a process with events or a runtime have changed.
     pub(crate) fn apply(&mut self, time: u64, pid: u32, change: SideBand) -> bool {
         let is_followed = |pid| pid != 0 && (self.watch != Watch::Families || self.by_pid.contains_key(&pid));
         let subject = if let SideBand::ForkedFrom(parent) = change { parent } else { pid };
@@ -149,7 +158,7 @@ impl Processes {
                         has_changed = true;
                     }
                 }
-                return has_changed && process.image.is_some();
+                return has_changed && (process.image.is_some() || process.runtime.is_some());
             }
             SideBand::LeaderExited => {
                 (process.life, process.ended_at) = (Life::MayHaveEnded, Some(time));
@@ -161,6 +170,8 @@ impl Processes {
                 }
                 (successor.space, successor.is_loaded) = (process.space.clone(), process.is_loaded);
                 (successor.variables, successor.is_surveyed) = (process.variables.clone(), process.is_surveyed);
+                successor.runtime =
+                    process.runtime.as_ref().map(|runtime| ProcessRuntime::new(runtime.attached.for_child()));
                 successor.jit = process.jit.for_child(process.pid, &process.root);
                 (successor.requests, successor.sockets) = (process.requests.for_child(), process.sockets.for_child());
             }

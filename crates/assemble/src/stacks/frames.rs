@@ -2,10 +2,14 @@
 
 use std::{path::PathBuf, rc::Rc};
 
-use dawdle_profile::{FrameId, Language, ModuleId, ModuleKind, ModuleNotes, Name, StringId, UserStack, Writer};
+use dawdle_profile::{
+    FrameId, Language, ModuleId, ModuleKind, ModuleNotes, Name, StackId, StringId, UserStack, Writer,
+};
+use dawdle_runtimes::{Placed, Source};
 use rustc_hash::FxHashMap;
 
 use super::{
+    interleave::Interleaved,
     naming::{Naming, Subject, Wanted},
     shared_callers::PreviousStack,
     unwinder::{ProcessAt, Stack},
@@ -28,16 +32,25 @@ pub(crate) struct Frames {
     modules: FxHashMap<(PathBuf, Vec<u8>), ModuleId>,
     by_address: FxHashMap<(ModuleId, u64), FrameId>,
     /// By thread, roughly: frames as their addresses and the version of the mappings.
-    last_stacks: [PreviousStack<(u64, u32)>; LAST_STACKS],
+    last_stacks: [PreviousStack<(Place, u32)>; LAST_STACKS],
     jit_module: Option<ModuleId>,
     has_jit_problem: bool,
     /// Generated code moves and has no lines, so its frames are one to a name.
     by_jit_name: FxHashMap<StringId, FrameId>,
+    runtime_modules: FxHashMap<Language, ModuleId>,
+    /// By function, file and line.
+    by_source: FxHashMap<(ModuleId, StringId, StringId, u32), FrameId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Native(u64),
+    Stored(FrameId),
 }
 
 impl Frames {
     pub fn new(naming: Naming) -> Frames {
-        let (modules, by_address, by_jit_name) = Default::default();
+        let (modules, by_address, by_jit_name, runtime_modules, by_source) = Default::default();
         Frames {
             naming,
             renewals: 0,
@@ -47,6 +60,8 @@ impl Frames {
             jit_module: None,
             has_jit_problem: false,
             by_jit_name,
+            runtime_modules,
+            by_source,
         }
     }
 
@@ -55,6 +70,7 @@ impl Frames {
         self.naming.forget();
         self.renewals = self.renewals.wrapping_add(1);
         (self.modules, self.by_address, self.by_jit_name, self.jit_module, self.has_jit_problem) = Default::default();
+        (self.runtime_modules, self.by_source) = Default::default();
         self.last_stacks.fill_with(PreviousStack::default);
         modules.all().for_each(|module| self.forget_if_stale(module));
     }
@@ -68,37 +84,90 @@ impl Frames {
     }
 
     pub fn store(&mut self, stack: &Stack, at: &mut ProcessAt<'_>, writer: &mut Writer) -> UserStack {
+        let frames = self.store_places(stack.frames.iter().rev().map(|frame| Place::Native(frame.address)), at, writer);
+        UserStack { frames, end: stack.end, inferred: stack.frames.iter().any(|frame| frame.found_by.is_guess()) }
+    }
+
+    pub fn store_interleaved(&mut self, stack: &Interleaved, at: &mut ProcessAt<'_>, writer: &mut Writer) -> UserStack {
+        UserStack {
+            frames: self.store_placed(stack.frames.iter().rev(), at, writer),
+            end: stack.end,
+            inferred: stack.is_inferred,
+        }
+    }
+
+    /// Root first.
+    pub fn store_placed<'a>(
+        &mut self,
+        frames: impl Iterator<Item = &'a Placed>,
+        at: &mut ProcessAt<'_>,
+        writer: &mut Writer,
+    ) -> StackId {
+        let place = |frame: &Placed| match frame {
+            Placed::Native(frame) => Place::Native(frame.address),
+            Placed::Source(source) => Place::Stored(self.source_frame(source, writer)),
+        };
+        let places = Vec::from_iter(frames.map(place));
+        self.store_places(places.iter().copied(), at, writer)
+    }
+
+    /// Root first.
+    fn store_places(
+        &mut self,
+        places: impl Iterator<Item = Place> + Clone,
+        at: &mut ProcessAt<'_>,
+        writer: &mut Writer,
+    ) -> StackId {
         let (slot, version) = (at.process.tid as usize % LAST_STACKS, at.process.space.version);
-        let (known, mut stored) =
-            self.last_stacks[slot].share(stack.frames.iter().rev().map(|frame| (frame.address, version)));
+        let (known, mut stored) = self.last_stacks[slot].share(places.clone().map(|place| (place, version)));
         // What is at an address of generated code changes without a new version.
         let (mut jit_is_current, mut is_lasting) = (None, true);
-        for frame in stack.frames.iter().rev().skip(known) {
+        for place in places.skip(known) {
             let ProcessAt { process, shared, time } = at;
-            let Some(piece) = process.space.at(frame.address) else {
-                is_lasting = false;
-                continue;
-            };
-            let id = match piece.source.contents(&mut shared.modules, &process.file_access()) {
-                Contents::Module { module, bias } => {
-                    self.module_frame(module, frame.address.wrapping_add(*bias), &shared.modules, writer)
-                }
-                Contents::Generated => {
-                    let catch_up = || process.jit.keep_up(*time, JIT_BATCHES[0], process.pid, &process.root);
-                    let is_current = *jit_is_current.get_or_insert_with(catch_up);
-                    self.jit_frame(process, frame.address, is_current, writer)
+            let id = match place {
+                Place::Stored(id) => id,
+                Place::Native(address) => {
+                    let Some(piece) = process.space.at(address) else {
+                        is_lasting = false;
+                        continue;
+                    };
+                    match piece.source.contents(&mut shared.modules, &process.file_access()) {
+                        Contents::Module { module, bias } => {
+                            self.module_frame(module, address.wrapping_add(*bias), &shared.modules, writer)
+                        }
+                        Contents::Generated => {
+                            let catch_up = || process.jit.keep_up(*time, JIT_BATCHES[0], process.pid, &process.root);
+                            let is_current = *jit_is_current.get_or_insert_with(catch_up);
+                            self.jit_frame(process, address, is_current, writer)
+                        }
+                    }
                 }
             };
             stored = writer.stack(stored, id);
             if is_lasting && jit_is_current.is_none() {
-                self.last_stacks[slot].push((frame.address, version), stored);
+                self.last_stacks[slot].push((place, version), stored);
             }
         }
-        UserStack {
-            frames: stored,
-            end: stack.end,
-            inferred: stack.frames.iter().any(|frame| frame.found_by.is_guess()),
+        stored
+    }
+
+    fn source_frame(&mut self, source: &Source, writer: &mut Writer) -> FrameId {
+        if let Some((_, frame)) = source.stored_as.get().filter(|&(profile, _)| profile == self.renewals) {
+            return frame;
         }
+        let (language, file) = (source.language, writer.string(&source.file));
+        let name = Name { function: writer.string(&source.function), defined_in: file, file, line: source.line };
+        let add_module = || writer.module(ModuleKind::Jit, &format!("[{}]", language.word()), &[]);
+        let module = *self.runtime_modules.entry(language).or_insert_with(add_module);
+        // Viewers tell frames apart by their addresses.
+        let address = self.by_source.len() as u64 + 1;
+        let frame = *self.by_source.entry((module, name.function, file, name.line)).or_insert_with(|| {
+            let frame = writer.frame(module, address, None);
+            writer.names(frame, language, &[name]);
+            frame
+        });
+        source.stored_as.set(Some((self.renewals, frame)));
+        frame
     }
 
     /// Records why a module that is in the profile cannot be read, the first time that is known.

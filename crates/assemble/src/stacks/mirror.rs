@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use dawdle_runtimes::Tables;
 use dawdle_unwind::{CodeAddress, Entry, Row, RuleId, Rules};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -32,7 +33,15 @@ pub trait Mirror {
     /// The rule for a place whose row says [`RuleId::UNCOVERED`]; without a place, for every other such return address.
     fn fallback(&mut self, module: u32, place: Option<CodeAddress>, rule: RuleId);
     /// `mappings` are sorted.
-    fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping], variables: &[Variable]);
+    fn process(
+        &mut self,
+        pid: u32,
+        image: u64,
+        version: u32,
+        mappings: &[MirroredMapping],
+        variables: &[Variable],
+        runtime: Option<Tables>,
+    );
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +114,8 @@ impl Demands {
         self.fallbacks.drain().for_each(|((module, place), rule)| mirror.fallback(module, place, rule));
         for pid in self.processes.drain() {
             if let Some((process, shared)) = processes.get(pid)
-                && let Some(image) = process.image
+                // A runtime's frames cannot be had later, so its tables do not wait for the process's first event.
+                && let Some(image) = process.image.or(process.runtime.as_ref().map(|_| 0))
             {
                 mirror.process(
                     pid,
@@ -113,6 +123,7 @@ impl Demands {
                     process.space.version,
                     &mappings(process, shared, last_resort, M::MAX_MAPPINGS),
                     &process.variables.located(),
+                    process.runtime.as_ref().and_then(|runtime| runtime.attached.tables()),
                 );
             }
         }
@@ -124,6 +135,9 @@ fn mappings(process: &Process, shared: &mut Shared, last_resort: RuleId, limit: 
     let mut runs: Vec<(MirroredMapping, u64)> = Vec::new();
     for (start, piece) in process.space.pieces() {
         let code = match piece.source.contents(&mut shared.modules, &process.file_access()) {
+            _ if process.runtime.as_ref().is_some_and(|runtime| runtime.attached.generates(start)) => {
+                MirroredCode::Uniform(last_resort)
+            }
             Contents::Module { module, bias } if module.file.is_ok() => {
                 let Ok(address) = u32::try_from(start.wrapping_add(*bias)) else { continue };
                 let fingerprint = module

@@ -1,6 +1,7 @@
 //! From raw stacks to stored ones: finishing walks, joining deferred ones, and naming frames.
 
 pub(crate) mod frames;
+pub(crate) mod interleave;
 pub(crate) mod kernel;
 pub(crate) mod mirror;
 pub(crate) mod naming;

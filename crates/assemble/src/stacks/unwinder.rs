@@ -2,16 +2,17 @@
 
 use std::{cell::RefMut, rc::Rc};
 
-use dawdle_events::{RawStack, Rest, Unfinished};
+use dawdle_events::{RawStack, Rest, RuntimeFrame, Unfinished};
 use dawdle_profile::End;
+use dawdle_runtimes::{MOST_GENERATED_FRAMES, Stepped, Stepping};
 use dawdle_unwind::{
-    Code, CodeAddress, Entry, Found, Frame, GoSwitch, Memory, REGION_BITS, Rule, RuleId, RuleSource, Rules, Stop,
-    UnwindTable, Walk,
+    Code, CodeAddress, Cursor, Entry, Found, Frame, GoSwitch, Memory, REGION_BITS, Rule, RuleId, RuleSource, Rules,
+    Stop, UnwindTable, Walk,
 };
 
 use super::mirror::Demands;
 use crate::processes::{
-    modules::{Contents, Module},
+    modules::{Contents, Module, is_anonymous},
     process::{Process, Shared},
 };
 
@@ -19,6 +20,16 @@ use crate::processes::{
 pub(crate) struct Stack {
     pub frames: Vec<Frame>,
     pub end: End,
+    /// For those of its frames in generated code that were walked here.
+    pub generated: Vec<RuntimeFrame>,
+    /// There are some, and the thread has run on since.
+    pub is_finished_late: bool,
+}
+
+impl Default for Stack {
+    fn default() -> Stack {
+        Stack { frames: Vec::new(), end: End::Unknown, generated: Vec::new(), is_finished_late: false }
+    }
 }
 
 #[derive(Default)]
@@ -68,40 +79,55 @@ impl Unwinder {
 
     /// Walks without teaching the engine anything, so that its walks stay its own.
     pub fn walk_apart(&mut self, start: &Unfinished, at: &mut ProcessAt<'_>) -> Walk {
-        let mut code =
-            ProcessCode { at, rules: &mut self.rules, recent: &mut self.recent, demands: &mut Demands::new(true) };
+        let mut generated = Vec::new();
+        let mut code = ProcessCode {
+            at,
+            rules: &mut self.rules,
+            recent: &mut self.recent,
+            generated: &mut generated,
+            demands: &mut Demands::new(true),
+        };
         dawdle_unwind::walk(Vec::new(), start.cursor, &mut code, &start.memory)
     }
 
     fn finish_uncounted(&mut self, raw: RawStack, at: &mut ProcessAt<'_>, live: Option<&dyn Memory>) -> Stack {
-        let RawStack { mut frames, version, rest } = raw;
+        let (RawStack { mut frames, version, rest, .. }, mut generated) = (raw, Vec::new());
         // Where the engine used the rules of code that had been replaced, all that it found beyond is false.
         let space = &at.process.space;
-        let is_stale = |frame: &Frame| space.at(frame.address).is_none_or(|piece| piece.since > version);
+        let is_generated =
+            |address| at.process.runtime.as_ref().is_some_and(|runtime| runtime.attached.generates(address));
+        let is_stale = |frame: &Frame| {
+            space.at(frame.address).is_none_or(|piece| piece.since > version) && !is_generated(frame.address)
+        };
         if version != 0
             && version != space.version
             && let Some(stale) = frames.iter().position(is_stale)
         {
             frames.truncate(stale + usize::from(space.at(frames[stale].address).is_some()));
-            return Stack { frames, end: End::Remapped };
+            return Stack { frames, end: End::Remapped, ..Stack::default() };
         }
         let (walk, unreadable) = match rest {
             Rest::Unfinished(unfinished) => {
                 self.walks_finished += 1;
                 self.demands.processes.insert(at.process.pid);
-                let mut code =
-                    ProcessCode { at, rules: &mut self.rules, recent: &mut self.recent, demands: &mut self.demands };
+                let mut code = ProcessCode {
+                    at,
+                    rules: &mut self.rules,
+                    recent: &mut self.recent,
+                    generated: &mut generated,
+                    demands: &mut self.demands,
+                };
                 let walk =
                     dawdle_unwind::walk(frames, unfinished.cursor, &mut code, live.unwrap_or(&unfinished.memory));
                 (walk, if live.is_some() { End::Unreadable } else { End::CopyEnded })
             }
             Rest::Chain(addresses) => return self.check_chain(&addresses, at),
             Rest::Address(address) => {
-                let Stack { frames, end } = self.check_chain(&[address], at);
-                return Stack { frames, end: if end == End::Root { end } else { End::NotSampled } };
+                let Stack { frames, end, .. } = self.check_chain(&[address], at);
+                return Stack { frames, end: if end == End::Root { end } else { End::NotSampled }, ..Stack::default() };
             }
             Rest::Stopped(stop) => (Walk { frames, stop }, End::Unreadable),
-            _ => return Stack { frames, end: End::Unknown },
+            _ => return Stack { frames, end: End::Unknown, ..Stack::default() },
         };
         let end = match walk.stop {
             Stop::Root => End::Root,
@@ -123,12 +149,19 @@ impl Unwinder {
                 }
             }
         }
-        Stack { frames: walk.frames, end }
+        Stack { frames: walk.frames, end, is_finished_late: live.is_none() && !generated.is_empty(), generated }
     }
 
     /// Keeps what lies in code, up to an outermost frame. Past that, the kernel was following something else.
     fn check_chain(&mut self, addresses: &[u64], at: &mut ProcessAt<'_>) -> Stack {
-        let mut code = ProcessCode { at, rules: &mut self.rules, recent: &mut self.recent, demands: &mut self.demands };
+        let mut generated = Vec::new();
+        let mut code = ProcessCode {
+            at,
+            rules: &mut self.rules,
+            recent: &mut self.recent,
+            generated: &mut generated,
+            demands: &mut self.demands,
+        };
         let mut frames = Vec::with_capacity(addresses.len());
         let mut is_in_go_scheduler = false;
         for &pc in addresses {
@@ -146,15 +179,19 @@ impl Unwinder {
             is_in_go_scheduler |= rule.is_in_go_scheduler();
             match rule {
                 Rule::Planted if place.interrupted => {}
-                Rule::Outermost | Rule::Planted => return Stack { frames, end: End::Root },
+                Rule::Outermost | Rule::Planted => return Stack { frames, end: End::Root, ..Stack::default() },
                 // Nothing here tells whether the frame pointer still leads to this thread's goroutine.
                 Rule::GoSwitch(GoSwitch::Morestack { .. } | GoSwitch::Mcall { .. }) => {
-                    return Stack { frames, end: if is_in_go_scheduler { End::Root } else { End::ChainEnded } };
+                    return Stack {
+                        frames,
+                        end: if is_in_go_scheduler { End::Root } else { End::ChainEnded },
+                        ..Stack::default()
+                    };
                 }
                 _ => {}
             }
         }
-        Stack { frames, end: End::ChainEnded }
+        Stack { frames, end: End::ChainEnded, ..Stack::default() }
     }
 }
 
@@ -182,9 +219,26 @@ struct ProcessCode<'a, 'b> {
     rules: &'a mut Rules,
     recent: &'a mut RecentRules,
     demands: &'a mut Demands,
+    generated: &'a mut Vec<RuntimeFrame>,
 }
 
 impl Code for ProcessCode<'_, '_> {
+    fn leave_generated(&mut self, cursor: &Cursor, depth: usize, stack: &dyn Memory) -> Option<Result<Cursor, Stop>> {
+        let tid = self.at.process.lasting_tid();
+        let Process { runtime, space, .. } = &mut *self.at.process;
+        let runtime = runtime.as_mut()?;
+        let live = runtime.memory(tid, self.at.time);
+        let is_anonymous = |address| space.at(address).is_some_and(|piece| is_anonymous(&piece.source.mapping));
+        let Stepped { reference, caller } =
+            runtime.attached.step(Stepping { cursor, stack, live: &*live, is_anonymous: &is_anonymous })?;
+        space.at(cursor.place.address()).inspect(|piece| piece.source.last_used.set(self.at.time));
+        if reference.is_some() && self.generated.len() == MOST_GENERATED_FRAMES {
+            return Some(Err(Stop::TooDeep));
+        }
+        self.generated.extend(reference.map(|reference| RuntimeFrame { depth: depth as u16, ..reference }));
+        Some(caller)
+    }
+
     fn rule_by_prologue(&mut self, place: CodeAddress) -> Option<Entry> {
         // The kernel's walker has no such rule, and does not need one: it starts with all registers.
         let (_, mut table, place) = self.at.table(place).filter(|_| !self.demands.has_mirror)?;

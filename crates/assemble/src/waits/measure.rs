@@ -32,7 +32,7 @@ impl Measured {
         // This comes first, since an event loop's wait has no activity.
         if let Some((process, _)) = store.processes.target(pid).filter(|_| raw.state != State::Preempted) {
             let (sockets, mut teller) = process.sockets(&mut store.requests, &mut store.writer);
-            if let Some(peer) = sockets.waited(raw.out_time, context.time, tid, kind, &mut teller) {
+            if let Some(peer) = sockets.waited((raw.out_time, context.time), live.is_none(), tid, kind, &mut teller) {
                 (kind, name) = (SubjectKind::Answer, teller.writer.string(peer));
             }
         }
@@ -44,7 +44,8 @@ impl Measured {
             ns: queued_ns.min(*ns),
             quota: Quota { cgroup: store.writer.string(cgroup), quota_us: *quota_us, period_us: *period_us },
         });
-        let mut event = store.event(context, live);
+        let is_in_loop = matches!(*subject, SubjectKind::Events | SubjectKind::Listener);
+        let mut event = store.event(context, live, (!is_in_loop).then_some(raw.out_time));
         if !has_kernel_stack {
             event.kernel_stack = store.kernel_stacks.store_hooked(kernel_stack, &mut store.writer);
         }

@@ -49,7 +49,7 @@ impl Opened {
 impl OpenWaits<'_> {
     /// Walks the stack of a thread that waits in `kernel_function`. It counts only if an event goes on to bring it.
     pub fn read_stacks(&mut self, raw: RawContext, kernel_function: &str, memory: &dyn Memory) -> BlockedStacks {
-        let (user, ..) = self.store.user_side(raw, Some(memory));
+        let (user, ..) = self.store.user_side(raw, Some(memory), None);
         BlockedStacks { user, kernel: self.store.kernel_stacks.store_named(kernel_function, &mut self.store.writer) }
     }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use dawdle_events::{RawContext, RawWait, Rest};
-use dawdle_profile::{Activity, StackId, State, Waker, WakerKind};
+use dawdle_events::{RawContext, RawWait, Rest, RuntimeWork};
+use dawdle_profile::{Activity, StackId, State, Wait, Waker, WakerKind};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -51,7 +51,7 @@ impl Wakers {
         let (mut waker, mut rendezvous) = (Waker { kind, kernel_stack, ..UNKNOWN }, None);
         if matches!(kind, WakerKind::Thread | WakerKind::Kernel) {
             waker.thread = Some(store.thread(&task));
-            let (stack, activity, _) = store.user_side(raw, None);
+            let (stack, activity, _) = store.user_side(raw, None, Some(time));
             (waker.stack, waker.activity) = (is_recorded.then_some(stack), activity);
             if let (Activity::Id(id), Some((process, _))) = (activity, store.processes.target(task.pid)) {
                 process.sockets.woke(time, woken.tid, id);
@@ -69,6 +69,18 @@ impl Wakers {
         let was_woken = wait.state != State::Preempted && wait.wake_time.is_none_or(|time| time <= recording_end);
         let (waker, rendezvous) = noted.map_or((UNKNOWN, None), |(_, waker, rendezvous)| (waker, rendezvous));
         (was_woken.then_some(waker), rendezvous)
+    }
+
+    /// A thread that waits for the GIL looks again every few milliseconds. The timer for that is no cause, and the holder is.
+    pub fn holder_of_gil(raw: &RawContext, wait: &Wait, store: &mut Store) -> Option<Waker> {
+        let Some(RuntimeWork::WaitsForGil(holder)) = raw.stack.runtime.as_ref()?.doing else { return None };
+        // The holder is read when the thread runs again, and may have changed if that took long.
+        wait.waker
+            .filter(|waker| waker.thread.is_none() && wait.queued_ns.is_some_and(|ns| ns <= wait.duration_ns / 2))?;
+        let (process, _) = store.processes.target(raw.task.pid)?;
+        let task = process.runtime.as_ref()?.thread(holder).filter(|task| task.tid != raw.task.tid)?;
+        let activity = process.activity(task.tid, Activity::Unknown, false);
+        Some(Waker { kind: WakerKind::Thread, thread: Some(store.thread(&task)), activity, ..UNKNOWN })
     }
 
     pub fn sweep(&mut self, time: u64) {

@@ -1,8 +1,8 @@
 //! From the bytes that the BPF programs write to raw events.
 
 use dawdle_events::{
-    RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, RequestChange, RequestEvent, Rest, Slot, StackCopy,
-    Task, Unfinished,
+    RawContext, RawEvent, RawKind, RawLabels, RawStack, RawWait, Readying, RequestChange, RequestEvent, Rest, Slot,
+    StackCopy, Task, Unfinished,
 };
 use dawdle_profile::{Activity, Level, RequestSource, State};
 use dawdle_unwind::{CodeAddress, Cursor, Frame, RuleSource, Stop, arch::Registers};
@@ -21,6 +21,7 @@ pub struct Written<'a> {
     pub header: abi::Event,
     words: &'a [[u8; 8]],
     cursor: Option<abi::Cursor>,
+    runtime: &'a [u8],
     labels: &'a [u8],
     details: &'a [u8],
 }
@@ -33,10 +34,11 @@ impl<'a> Written<'a> {
             rest.split_off(..8 * (usize::from(header.kernel_depth) + usize::from(header.user_depth)))?.as_chunks().0;
         let cursor_bytes = if header.stop == stop::UNFINISHED { size_of::<abi::Cursor>() } else { 0 };
         let cursor = abi::Cursor::read_from_bytes(rest.split_off(..cursor_bytes)?).ok();
+        let runtime = rest.split_off(..header.runtime_bytes.into())?;
         let labels = rest.split_off(..header.label_bytes.into())?;
         let details = rest.split_off(..header.detail_bytes.into())?;
         *bytes = rest;
-        Some(Written { header, words, cursor, labels, details })
+        Some(Written { header, words, cursor, runtime, labels, details })
     }
 }
 
@@ -88,12 +90,24 @@ impl Decoder {
             time: self.own_time(header.time),
             task: task(header.who),
             image: header.image,
-            stack: RawStack { frames, version: header.version, rest: rest(written) },
+            stack: RawStack {
+                frames,
+                version: header.version,
+                rest: rest(written),
+                runtime: super::runtimes::stack(written.runtime).map(Box::new),
+            },
             cpu: (header.kind != kind::OPEN_WAIT).then_some(header.cpu.into()),
             activity: activity(header),
             labels: labels(written),
         };
         Some(RawEvent { context, kernel_stack: kernel.iter().copied().map(u64::from_ne_bytes).collect(), kind })
+    }
+
+    pub fn readying(&self, bytes: &[u8]) -> Option<Readying> {
+        let (abi::Readying { pid, tid, time, task, woken, frames, .. }, _) =
+            abi::Readying::read_from_prefix(bytes.first().filter(|&&it| it == kind::READYING).map(|_| bytes)?).ok()?;
+        let callers = frames.into_iter().take_while(|&pc| pc != 0).collect();
+        Some(Readying { time: self.own_time(time), pid, tid, task, woken, callers })
     }
 
     pub fn socket_read(&self, bytes: &[u8]) -> Option<RequestEvent> {
@@ -189,7 +203,9 @@ mod tests {
         let decoder = Decoder { clock_offset: 0 };
         let is_known = |kind, wake_time| {
             let header = abi::Event { kind, wake_time, level_or_state: state::SLEEP, ..abi::Event::new_zeroed() };
-            decoder.wait(&Written { header, words: &[], cursor: None, labels: &[], details: &[] }).is_wake_time_known
+            decoder
+                .wait(&Written { header, words: &[], cursor: None, runtime: &[], labels: &[], details: &[] })
+                .is_wake_time_known
         };
         assert!(is_known(kind::WAIT, 5) && is_known(kind::OPEN_WAIT, 0) && !is_known(kind::WAIT, 0));
     }

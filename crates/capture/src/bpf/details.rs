@@ -55,6 +55,7 @@ pub fn transfer(bytes: &[u8], own_time: impl Fn(u64) -> u64) -> Option<Transfer>
         address,
         is_write: has(transfer::IS_WRITE),
         length: header.length,
+        task: header.task,
         session: has(transfer::IS_PLAINTEXT).then_some(header.arrived),
         arrived: (header.arrived != 0 && !has(transfer::IS_PLAINTEXT)).then(|| own_time(header.arrived)),
         position: if has(transfer::IS_UNIX) { Position::Unix(header.sequence) } else { Position::Tcp(header.sequence) },
@@ -62,6 +63,7 @@ pub fn transfer(bytes: &[u8], own_time: impl Fn(u64) -> u64) -> Option<Transfer>
         head_bytes: header.head_bytes as usize,
         is_polled: has(transfer::IS_POLLED),
         is_after_loss: has(transfer::IS_AFTER_LOSS),
+        is_skipped: has(transfer::IS_SKIPPED),
         is_hidden: has(transfer::IS_HIDDEN),
     })
 }

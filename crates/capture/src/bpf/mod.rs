@@ -10,11 +10,12 @@ pub(crate) mod map;
 pub(crate) mod pacing;
 mod programs;
 mod rings;
+pub(crate) mod runtimes;
 pub(crate) mod shared;
 mod sleepable;
 mod tables;
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use clocks::Clocks;
 use dawdle_assemble::Assembler;
@@ -30,6 +31,7 @@ use rings::{Rings, Running};
 use tables::KernelTables;
 
 use crate::{
+    budget::sockets::SocketBudget,
     calibration::{self, Calibration},
     engine::{Engine, Waiting},
     error::Error,
@@ -40,6 +42,8 @@ use crate::{
 };
 
 const DEFERRED_RING_BYTES: usize = 8 << 20;
+/// What does not fit is copied when it is next seen.
+const CODE_RING_BYTES: usize = 2 << 20;
 /// The sockets that are followed at a time, where they have no storage of their own.
 const CONNECTIONS: usize = 1 << 15;
 
@@ -49,6 +53,7 @@ pub struct BpfEngine {
     ring_maps: [Map; 3],
     tables: KernelTables,
     pacing: Option<Pacing>,
+    sockets: Option<SocketBudget>,
     /// An event that the tables are waiting for has been seen and not passed on.
     has_held_back: bool,
     growth: Growth,
@@ -82,6 +87,7 @@ impl BpfEngine {
         let sizes = [
             ("roots", roots.len().max(1)),
             ("connections", connections),
+            ("code_copies", CODE_RING_BYTES),
             ("deferred", if defers { DEFERRED_RING_BYTES } else { 1 }),
         ];
         let probe_sizes = if settings.probing.is_some() { &MAP_SIZES[..] } else { &[] };
@@ -110,7 +116,7 @@ impl BpfEngine {
         let rings = Rings::open(
             &online,
             &ring_maps,
-            programs.take_ring("deferred")?,
+            [programs.take_ring("deferred")?, programs.take_ring("code_copies")?],
             programs.take_map("overflow")?,
             decoder,
             settings,
@@ -124,6 +130,8 @@ impl BpfEngine {
             Loaded { clocks, calibration, interrupt_ns, programs, rings, requests, totals, wait_period, decoder };
         loaded.set_wait_period(period_ns)?;
         let targets = loaded.adopt_targets()?;
+        let pause = loaded.programs.take_map("sockets_paused")?;
+        let sockets = settings.max_overhead.map(|_| SocketBudget::new(settings.finding_budget(), pause));
         let pacing = settings.budgets().1.map(|budget| Pacing::new(budget, period_ns, settings.is_continuous));
         Ok((
             BpfEngine {
@@ -131,6 +139,7 @@ impl BpfEngine {
                 ring_maps,
                 tables,
                 pacing,
+                sockets,
                 has_held_back: false,
                 growth: Growth::default(),
                 lacks_arrivals,
@@ -151,6 +160,15 @@ impl Engine for BpfEngine {
 
     fn plaintext_hits(&self) -> u64 {
         self.loaded.totals()(|cpu| cpu.plaintext_hits)
+    }
+
+    fn load_readying_program(&mut self) -> Result<(OwnedFd, Map), Error> {
+        let programs = &mut self.loaded.programs;
+        Ok((programs.load_uprobe("readied", "load the BPF program for Go")?, programs.take_map("watched_goroutines")?))
+    }
+
+    fn readying_hits(&self) -> u64 {
+        self.loaded.totals()(|cpu| cpu.readying_hits)
     }
 
     fn rings(&self) -> Vec<BorrowedFd<'_>> {
@@ -183,7 +201,12 @@ impl Engine for BpfEngine {
         self.pacing.iter_mut().for_each(|pacing| pacing.keep_pace(&mut self.loaded, assembler));
         self.loaded.clocks.jitter();
         self.growth.look(&mut self.loaded, &mut self.tables, assembler);
-        let patience_ns = self.pacing.as_ref().map_or(u64::MAX, Pacing::patience_ns);
+        let step = |sockets: &mut SocketBudget| sockets.step(self.loaded.totals()(|cpu| cpu.socket_ns), assembler);
+        let patience_ns = self
+            .sockets
+            .as_mut()
+            .map_or(u64::MAX, step)
+            .min(self.pacing.as_ref().map_or(u64::MAX, Pacing::patience_ns));
         if assembler.supply(&mut self.tables) || self.has_held_back { 0 } else { patience_ns }
     }
 
@@ -217,6 +240,7 @@ impl Engine for BpfEngine {
         let (total, costs, mut counters) = (self.loaded.totals(), self.loaded.costs(), Counters::default());
         self.pacing.iter().for_each(|pacing| pacing.count(&mut counters));
         counters.set(counter::KERNEL_NS, costs.ticks_ns + costs.hooks_ns + costs.waits_ns + total(|cpu| cpu.socket_ns));
+        self.sockets.iter().for_each(|sockets| sockets.count(&mut counters));
         counters.set(counter::INTERRUPT_NS, total(|cpu| cpu.tick_ns));
         counters.set(counter::RECORD_BYTES, self.loaded.rings.bytes_read());
         counters.set(

@@ -1,5 +1,6 @@
 //! Keeping to `--max-overhead`: longer periods, and where the hooks alone cost too much, waits in slots.
 
+use dawdle_assemble::LiveMemory;
 use std::{cell::Cell, time::Duration};
 
 use dawdle_assemble::Assembler;
@@ -16,7 +17,6 @@ use crate::{
         governor::{Doublings, Governor, Spent},
     },
     error::Error,
-    machine::live_memory::LiveMemory,
 };
 
 const MS: u64 = 1_000_000;

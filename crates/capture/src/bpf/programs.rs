@@ -4,7 +4,7 @@ use std::{
     any::Any,
     fs,
     io::Read,
-    os::fd::{AsFd, AsRawFd, BorrowedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
 use aya::{
@@ -162,11 +162,14 @@ impl Programs {
         self.wait_links.drain(..).rev().for_each(drop);
     }
 
+    pub fn load_uprobe(&mut self, name: &str, doing: &'static str) -> Result<OwnedFd, Error> {
+        let uprobe: &mut UProbe = program(&mut self.object, name);
+        let loaded = uprobe.load().and_then(|()| uprobe.fd()).map_err(Error::kernel(doing))?;
+        loaded.as_fd().try_clone_to_owned().map_err(Error::kernel(doing))
+    }
+
     pub fn load_probed(&mut self) -> Result<ProbeProgram, Error> {
-        const DOING: &str = "load the BPF program for probes, which needs Linux 6.0";
-        let probed: &mut UProbe = program(&mut self.object, "probed");
-        let loaded = probed.load().and_then(|()| probed.fd()).map_err(Error::kernel(DOING))?;
-        let program = loaded.as_fd().try_clone_to_owned().map_err(Error::kernel(DOING))?;
+        let program = self.load_uprobe("probed", "load the BPF program for probes, which needs Linux 6.0")?;
         let hits = self.take_ring("hits")?;
         let [sites, site_numbers, lost_hits] = ["sites", "site_numbers", "lost_hits"].map(|name| self.take_map(name));
         Ok(ProbeProgram {
@@ -177,10 +180,7 @@ impl Programs {
     }
 
     pub fn load_decrypted(&mut self) -> Result<Parts, Error> {
-        const DOING: &str = "load the BPF program for TLS";
-        let decrypted: &mut UProbe = program(&mut self.object, "decrypted");
-        let loaded = decrypted.load().and_then(|()| decrypted.fd()).map_err(Error::kernel(DOING))?;
-        let program = loaded.as_fd().try_clone_to_owned().map_err(Error::kernel(DOING))?;
+        let program = self.load_uprobe("decrypted", "load the BPF program for TLS")?;
         Ok(Parts { program, sites: self.take_map("tls_sites")?, site_numbers: self.take_map("tls_site_numbers")? })
     }
 

@@ -53,6 +53,7 @@ pub struct Rings {
     sizing: Sizing,
     /// That of the hook on `sys_exit`, for all CPUs.
     deferred: RingBuf<MapData>,
+    code_copies: RingBuf<MapData>,
     /// The place for a ring that takes what those of the CPUs have no room for; that ring, and its size.
     overflow_place: Map,
     overflow: Option<(RingBuf<MapData>, usize)>,
@@ -70,7 +71,7 @@ type CopyId = (u32, u32);
 pub struct Running {
     pub cpu_time_ns: u64,
     /// Those before a sample that were let pass, because walks took too long.
-    pub rested_ticks: u32,
+    pub rested_ticks: u16,
 }
 
 /// What has been read and not yet passed on.
@@ -82,12 +83,17 @@ struct Held {
     /// With the round in which the first page came. A copy's event comes after them.
     pages: FxHashMap<CopyId, (u64, Vec<Page>)>,
     round: u64,
+    /// Some event refers to generated code that has to be named while it is there.
+    has_new_code: bool,
 }
 
 impl Held {
     fn add_event(&mut self, mut bytes: &[u8]) {
         if let Some(read) = self.decoder.socket_read(bytes) {
             return self.inputs.push((Input::Request(read), Running::default()));
+        }
+        if let Some(readying) = self.decoder.readying(bytes) {
+            return self.inputs.push((Input::Readying(readying), Running::default()));
         }
         let Some(written) = Written::split(&mut bytes) else { return };
         if written.header.stop == abi::stop::UNFINISHED {
@@ -152,7 +158,7 @@ impl Rings {
     pub fn open(
         online: &[u32],
         maps: &[Map; 3],
-        deferred: RingBuf<MapData>,
+        [deferred, code_copies]: [RingBuf<MapData>; 2],
         overflow_place: Map,
         decoder: Decoder,
         settings: &Settings,
@@ -166,8 +172,25 @@ impl Rings {
         let opened = (least + 1..=7).fold(open_all(least), |opened, shrink| opened.or_else(|_| open_all(shrink)));
         let (cpus, sizing) = opened.map_err(Error::kernel("open the perf rings"))?;
         cpus.iter().try_for_each(|cpu| cpu.hand_over(maps)).map_err(Error::kernel("hand the perf rings to BPF"))?;
-        let held = Held { decoder, inputs: Vec::new(), unfinished: Vec::new(), pages: FxHashMap::default(), round: 0 };
-        Ok(Rings { cpus, sizing, deferred, overflow_place, overflow: None, shared_bytes: 0, held, lost_side_band: 0 })
+        let held = Held {
+            decoder,
+            inputs: Vec::new(),
+            unfinished: Vec::new(),
+            pages: FxHashMap::default(),
+            round: 0,
+            has_new_code: false,
+        };
+        Ok(Rings {
+            cpus,
+            sizing,
+            deferred,
+            code_copies,
+            overflow_place,
+            overflow: None,
+            shared_bytes: 0,
+            held,
+            lost_side_band: 0,
+        })
     }
 
     /// Gives a CPU that has come online new rings, and hands them to the programs through their maps.
@@ -210,7 +233,7 @@ impl Rings {
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.all().map(AsFd::as_fd).chain([self.deferred.as_fd()])
+        self.all().map(AsFd::as_fd).chain([self.deferred.as_fd(), self.code_copies.as_fd()])
     }
 
     /// Passes on what happened before `horizon`, a time that has passed: its causes are in some ring by now. True if something
@@ -219,18 +242,27 @@ impl Rings {
         let lost_before = self.lost_side_band;
         self.read();
         let inputs = &mut self.held.inputs;
-        inputs.sort_by_key(|(input, _)| input.time());
-        let ready = inputs.partition_point(|(input, _)| input.time() < horizon);
-        inputs.drain(..ready).for_each(|(input, running)| visit(input, running));
+        // Inputs are large, so it is their places that are sorted. Those of each ring are in order already.
+        let ready =
+            (0..).zip(&*inputs).map(|(place, (input, _))| (input.time(), place)).filter(|&(time, _)| time < horizon);
+        let mut order: Vec<(u64, usize)> = ready.collect();
+        order.sort_by_key(|&(time, _)| time);
+        for (_, place) in order {
+            let (input, running) = &mut inputs[place];
+            visit(std::mem::replace(input, Input::SideBandLost { time: 0 }), *running);
+        }
+        inputs.retain(|(input, _)| input.time() >= horizon);
         if self.lost_side_band > lost_before {
             visit(Input::SideBandLost { time: horizon }, Running::default());
         }
         let is_urgent = |(input, _): &(Input, Running)| match input {
             Input::Event(event) => matches!(event.context.stack.rest, Rest::Unfinished(_)),
-            Input::Request(_) | Input::Transfer(_) => false,
+            Input::Request(_) | Input::Transfer(_) | Input::Code(_) | Input::Readying(_) => false,
             _ => true,
         };
-        inputs.iter().any(is_urgent) || !self.held.pages.is_empty()
+        std::mem::take(&mut self.held.has_new_code) && !inputs.is_empty()
+            || inputs.iter().any(is_urgent)
+            || !self.held.pages.is_empty()
     }
 
     /// Makes room in the rings, and passes nothing on.
@@ -268,6 +300,12 @@ impl Rings {
             // The kernel tells of a loss only with the next record that fits, which may never come.
             self.lost_side_band +=
                 u64::from(room < SHORTEST_MAPPING && !std::mem::replace(&mut cpu.is_owed_count, true));
+        }
+        // These are written before the events that refer to them, and so have to be read after those.
+        while let Some(record) = self.code_copies.next() {
+            self.shared_bytes += record.len() as u64;
+            held.has_new_code |= record.len() < size_of::<abi::CodeCopy>();
+            held.inputs.extend(super::runtimes::code_copy(&record).map(|copy| (Input::Code(copy), Running::default())));
         }
         held.join_copies();
     }

@@ -6,6 +6,7 @@ use std::{collections::VecDeque, io, ops::RangeInclusive};
 
 use aya::maps::MapType;
 use dawdle_assemble::{Holds, Mirror, MirroredCode, MirroredMapping, Variable};
+use dawdle_runtimes::Tables;
 use dawdle_unwind::{Base, CodeAddress, Entry, GoSwitch, Location, Row, Rule, RuleId, Rules, Step};
 use rustc_hash::FxHashSet;
 use zerocopy::FromZeros;
@@ -161,10 +162,19 @@ impl Mirror for KernelTables {
         _ = self.fallbacks.set(&key, &u32::from(rule.0));
     }
 
-    fn process(&mut self, pid: u32, image: u64, version: u32, mappings: &[MirroredMapping], variables: &[Variable]) {
+    fn process(
+        &mut self,
+        pid: u32,
+        image: u64,
+        version: u32,
+        mappings: &[MirroredMapping],
+        variables: &[Variable],
+        runtime: Option<Tables>,
+    ) {
         let unused = abi::Mapping { start: 1 << abi::size::ADDRESS_BITS, ..FromZeros::new_zeroed() };
         let mut process =
             abi::Process { version, image, mappings: [unused; abi::size::MAX_MAPPINGS], ..FromZeros::new_zeroed() };
+        runtime.inspect(|tables| super::runtimes::encode(tables, &mut process));
         process.variables.iter_mut().zip(variables).for_each(|(source, variable)| *source = encode_variable(variable));
         for (entry, mapping) in
             process.mappings.iter_mut().zip(mappings.iter().filter(|mapping| mapping.start < unused.start))

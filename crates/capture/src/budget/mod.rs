@@ -2,3 +2,4 @@
 
 pub(crate) mod duty_cycle;
 pub(crate) mod governor;
+pub(crate) mod sockets;

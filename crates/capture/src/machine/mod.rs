@@ -1,7 +1,6 @@
 //! What this machine allows, has and costs.
 
 pub(crate) mod hotplug;
-pub(crate) mod live_memory;
 pub(crate) mod preflight;
 pub(crate) mod priority;
 pub(crate) mod ring_size;

@@ -12,6 +12,7 @@ pub(crate) mod planned;
 mod probed_file;
 pub(crate) mod program;
 mod reach;
+pub(crate) mod readying;
 pub(crate) mod survey;
 mod tracees;
 mod tracefs;

@@ -1,5 +1,6 @@
 //! Probes in the TLS libraries of the targets that are seen to speak TLS.
 
+use dawdle_assemble::LiveMemory;
 use std::{
     sync::mpsc::{Receiver, Sender, channel},
     thread::JoinHandle,
@@ -22,7 +23,6 @@ use super::{
 use crate::{
     budget::duty_cycle::{DutyCycle, Order, Usage},
     engine::Engine,
-    machine::live_memory::LiveMemory,
 };
 
 /// A trap, and copying what it has.

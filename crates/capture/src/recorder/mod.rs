@@ -4,6 +4,7 @@ pub(crate) mod continuous;
 mod file;
 mod pace;
 
+use dawdle_assemble::LiveMemory;
 use std::{
     fs::File,
     os::fd::BorrowedFd,
@@ -27,11 +28,9 @@ use rustix::{
 use crate::{
     engine::Engine,
     error::Error,
-    machine::{
-        hotplug::Hotplug, live_memory::LiveMemory, preflight, priority::NICENESS, throttling::Throttling, tick_cost,
-    },
+    machine::{hotplug::Hotplug, preflight, priority::NICENESS, throttling::Throttling, tick_cost},
     notice::Notice,
-    probes::{Probes, plaintext::Plaintext, planned::Planned},
+    probes::{Probes, plaintext::Plaintext, planned::Planned, readying::Readying},
     settings::{EngineKind, Settings, Target},
     start::{Started, start},
 };
@@ -57,6 +56,7 @@ pub struct Recorder {
     journals: Journals,
     probes: Option<Probes>,
     plaintext: Option<Plaintext>,
+    readying: Readying,
     throttling: Option<Throttling>,
     records_waits: bool,
     /// Once there are requests, the profile is to say if their time in sockets is not known.
@@ -94,10 +94,7 @@ impl Recorder {
         let planned = settings.probing.as_ref().map(|probing| Planned::new(probing, &settings)).transpose()?;
         let (Started { mut engine, kind, targets }, period_ns) = (start(&settings, notices)?, settings.period_ns());
         let kernel_symbols = kernel_symbols.join().unwrap_or_default();
-        let tls_budget = settings
-            .max_overhead
-            .filter(|_| !settings.is_continuous)
-            .map_or(settings.tls_budget, |percent| settings.tls_budget.min(percent / 200.0));
+        let tls_budget = settings.finding_budget();
         let mut plaintext = (kind == EngineKind::Bpf && settings.finds_requests())
             .then(|| Plaintext::new(settings.search.clone(), tls_budget));
         let info = Info {
@@ -132,7 +129,8 @@ impl Recorder {
         };
         let mut assembler = Assembler::new(sink, &info, options).map_err(Error::Write)?;
         targets.iter().for_each(|task| assembler.processes().add_target(task.pid, task.tid));
-        assembler.processes().prepare_all(info.start_ns);
+        assembler.prepare_targets();
+        engine.tend(&mut assembler);
         engine.limit().inspect(|limit| assembler.writer().note(limit, false));
         if misses_ticks {
             assembler.writer().note(&Notice::MissesTicks.to_string(), false);
@@ -147,6 +145,7 @@ impl Recorder {
         plaintext.iter_mut().for_each(|plaintext| plaintext.start(&mut *engine, &mut assembler));
         let mut recorder = Recorder {
             plaintext,
+            readying: Readying::new(tls_budget),
             engine,
             hotplug,
             throttling: (kind == EngineKind::Perf).then(Throttling::default),
@@ -243,7 +242,7 @@ impl Recorder {
         let mut counters = self.counters();
         self.probes.iter_mut().for_each(Probes::stop);
         self.take_notes().into_iter().for_each(warn);
-        drop((self.plaintext, self.engine));
+        drop((self.plaintext, self.readying, self.engine));
         let last_counters = || {
             let during = counters.get(counter::RECORDER_NS).saturating_sub(self.startup_cost_ns);
             count_own_cost(&mut counters);
@@ -255,6 +254,7 @@ impl Recorder {
     }
 
     fn round(&mut self) {
+        self.assembler.look_at_tasks();
         let previous = std::mem::replace(&mut self.last_round, now());
         let (horizon, assembler, journals) = (self.last_round, &mut self.assembler, &mut self.journals);
         journals.read();
@@ -268,9 +268,14 @@ impl Recorder {
             journals.adopt(assembler.processes().take_journals());
         });
         journals.pass_on(horizon, |entry| assembler.input(Input::Request(entry)));
+        assembler.catch_up_with_tasks(horizon);
         self.probes.iter_mut().for_each(|probes| probes.tend(assembler));
         self.plaintext.iter_mut().for_each(|plaintext| plaintext.tend(&mut *self.engine, &mut self.assembler));
+        self.readying.tend(&mut *self.engine, &mut self.assembler);
         self.patience_ns = self.engine.tend(&mut self.assembler);
+        if !self.pace.is_continuous {
+            self.patience_ns = self.patience_ns.min(self.assembler.patience_ns());
+        }
         self.assembler.take_names(Duration::ZERO);
         self.note_lack_of_arrivals();
         if self.hotplug.is_due(horizon) {
@@ -327,6 +332,7 @@ impl Recorder {
         self.journals.count(&mut counters);
         self.plaintext.iter().for_each(|plaintext| plaintext.count(&mut counters));
         self.throttling.iter().for_each(|throttling| throttling.count(&mut counters));
+        self.readying.count(&mut counters);
         self.hotplug.count(&mut counters);
         self.probes.iter().for_each(|probes| probes.count(&mut counters));
         counters.set(counter::SETUP_NS, self.startup_cost_ns);

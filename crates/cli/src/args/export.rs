@@ -62,6 +62,9 @@ pub struct Export {
         ("activity", Extra::Activity), ("label", Extra::Label), ("waker", Extra::Waker),
     ]))]
     pub with: Vec<Extra>,
+    /// Add the language, file and line of each frame, in jsonl
+    #[arg(long)]
+    pub lines: bool,
     #[command(flatten)]
     pub filters: Filters,
 }

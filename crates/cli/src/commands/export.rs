@@ -80,7 +80,7 @@ pub fn create(path: &Path, profiles: &[&Path]) -> anyhow::Result<Output> {
 fn write(view: &mut View, filter: &Filter, format: Format, arguments: &Export, out: &mut dyn Write) -> io::Result<()> {
     let (out, extras) = (&mut BufWriter::with_capacity(1 << 16, out), &arguments.with);
     match format {
-        Format::Jsonl => dawdle_export::jsonl(view, out)?,
+        Format::Jsonl => dawdle_export::jsonl(view, arguments.lines, out)?,
         Format::Folded => dawdle_export::folded(view, extras, out)?,
         Format::Pprof => dawdle_export::pprof(view, extras, out)?,
         Format::Firefox => dawdle_export::firefox(view, extras, out)?,

@@ -174,6 +174,12 @@ fn lines(summary: &RequestSummary, profile: &Profile) -> Vec<String> {
         ));
         lines.push("to stay within --probe-budget. With --probe-budget 100, all requests are counted.".into());
     }
+    if let skipped_ns @ 1.. = profile.counters.get(dawdle_profile::counter::SOCKETS_SKIPPED_NS) {
+        let skipped = dawdle_text::percent(skipped_ns, profile.duration_ns());
+        lines.push(format!(
+            "{WARNING}There were more than were seen:{WARNING:#} sockets were not read for {skipped} of the time."
+        ));
+    }
     lines.extend(
         doubts(profile, &[])
             .iter()

@@ -297,7 +297,7 @@ impl ElfFile {
     }
 
     /// What the file loads from `address` to the end of that segment.
-    pub(crate) fn loaded_from(self: &Arc<Self>, address: u64) -> Option<Section> {
+    pub fn loaded_from(self: &Arc<Self>, address: u64) -> Option<Section> {
         let mut loaded = self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
         let segment = loaded.find(|segment| address.wrapping_sub(segment.address) < segment.len)?;
         let skipped = address.wrapping_sub(segment.address);

@@ -1,6 +1,7 @@
 //! Opening an ELF file, and reading its sections.
 
 pub(crate) mod catalog;
+mod exports;
 mod fields;
 pub(crate) mod file;
 pub(crate) mod file_cache;

@@ -62,10 +62,15 @@ impl ElfFile {
         Some(TlsVariable { len, access: TlsAccess::Offset(arch::tls_offset(offset, end - block.address)) })
     }
 
+    /// The 26 of Go 1.26.
+    pub fn go_version(self: &Arc<Self>) -> Option<u32> {
+        let version = self.section(".go.buildinfo")?.bytes.text_at(33, 16)?;
+        version.strip_prefix("go1.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    }
+
     /// `None` for a Go whose layout is not known.
     pub fn go_labels(self: &Arc<Self>) -> Option<GoLabels> {
-        let version = self.section(".go.buildinfo")?.bytes.text_at(33, 16)?;
-        let minor: u32 = version.strip_prefix("go1.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+        let minor = self.go_version()?;
         let labels_in_g = match minor {
             18..=20 => 360,
             21 | 22 | 25 => 344,

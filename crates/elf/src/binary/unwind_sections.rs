@@ -77,7 +77,7 @@ impl ElfFile {
         self.section_or_segment(".sframe", PT_GNU_SFRAME)
     }
 
-    pub(crate) fn go_table(self: &Arc<Self>) -> Option<GoTable> {
+    pub fn go_table(self: &Arc<Self>) -> Option<GoTable> {
         let named = [".gopclntab", ".data.rel.ro.gopclntab"].iter().find_map(|name| self.section(name));
         let table = named.or_else(|| self.unnamed_go_table())?;
         // Go 1.26 no longer fills in the header's field.

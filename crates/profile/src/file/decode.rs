@@ -211,13 +211,17 @@ impl Reader {
             }
             kind::WAIT_CLOSED => drop(self.opened.remove(&ThreadId(take.small()?))),
             kind::REQUEST => {
-                let request = Request::take(take, self.last_time, string_count)?;
+                let (record, base_ns) = (take.0, self.last_time);
+                let request = Request::take(take, base_ns, string_count, profile.stack_count())?;
                 self.last_time = request.start_ns;
-                self.open_requests.remove(&request.id);
-                profile.requests.push(&request);
+                if !self.open_requests.is_empty() {
+                    self.open_requests.remove(&request.id);
+                }
+                profile.requests.push_record(&request, record, base_ns);
             }
             kind::OPEN_REQUESTS => {
-                let listed = take.list(|take| Request::take(&mut Take(take.bytes()?), 0, string_count))?;
+                let listed =
+                    take.list(|take| Request::take(&mut Take(take.bytes()?), 0, string_count, profile.stack_count()))?;
                 self.open_requests = listed.into_iter().map(|request| (request.id, request)).collect();
             }
             kind::LATENCIES => profile.latencies.entry(string(take)?).or_default().add_taken(take)?,

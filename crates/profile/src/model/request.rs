@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::{
     activity::Activity,
-    ids::StringId,
+    ids::{StackId, StringId},
     words::{Outcome, RequestSource},
 };
 use crate::file::wire::{Put, Take};
@@ -44,6 +44,18 @@ pub struct Request {
     /// It takes long by design, like a long poll or a stream of events.
     pub is_stream: bool,
     pub trace: Option<Trace>,
+    /// In time order.
+    pub parks: Vec<Park>,
+}
+
+/// A request's task was found parked in one place at these two times, and whenever it was looked at between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Park {
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub stack: StackId,
+    /// It could have gone on, had its event loop turned.
+    pub is_ready: bool,
 }
 
 /// What a W3C `traceparent` has.
@@ -71,12 +83,14 @@ pub struct Stint {
     pub to_ns: u64,
 }
 
-/// A thread made a request's parked future ready.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A thread made a request's parked future or goroutine ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wake {
     pub tid: u32,
     pub time_ns: u64,
     pub activity: Activity,
+    /// Only for a goroutine: where that was done. What the thread had done before may have been for any other.
+    pub stack: StackId,
 }
 
 /// What a request asked of another service, from sending it to the answer's arrival.
@@ -114,7 +128,12 @@ impl Request {
     pub(crate) fn times_mut(&mut self) -> impl Iterator<Item = &mut u64> {
         let stints = self.stints.iter_mut().flat_map(|stint| [&mut stint.from_ns, &mut stint.to_ns]);
         let calls = self.calls.iter_mut().flat_map(|call| [&mut call.from_ns, &mut call.to_ns]);
-        stints.chain(calls).chain(self.wakes.iter_mut().map(|wake| &mut wake.time_ns)).chain([&mut self.start_ns])
+        let parks = self.parks.iter_mut().flat_map(|park| [&mut park.from_ns, &mut park.to_ns]);
+        stints
+            .chain(calls)
+            .chain(parks)
+            .chain(self.wakes.iter_mut().map(|wake| &mut wake.time_ns))
+            .chain([&mut self.start_ns])
     }
 
     /// Times are stored from the start, and so cut to the request.
@@ -141,9 +160,19 @@ impl Request {
         }
         put.number(self.status.0).number(self.is_error).number(self.is_stream);
         put.bytes(self.trace.map(|trace| [&trace.id[..], &trace.span].concat()).unwrap_or_default());
+        put.number(self.parks.len() as u64);
+        for park in &self.parks {
+            put.number(offset(park.from_ns)).number(offset(park.to_ns)).number(park.stack.0).number(park.is_ready);
+        }
+        self.wakes.iter().for_each(|wake| _ = put.number(wake.stack.0));
     }
 
-    pub(crate) fn take(take: &mut Take<'_>, last_time: u64, string_count: usize) -> Option<Request> {
+    pub(crate) fn take(
+        take: &mut Take<'_>,
+        last_time: u64,
+        string_count: usize,
+        stack_count: usize,
+    ) -> Option<Request> {
         let string = |take: &mut Take<'_>| take.id(string_count).map(StringId);
         let (pid, activity, name) = (take.small()?, take.number()?, string(take)?);
         let (start_ns, latency_ns) = (take.relative(last_time)?, take.span()?);
@@ -156,7 +185,12 @@ impl Request {
             Some(Stint { tid: take.small()?, from_ns: start_ns + offset(take)?, to_ns: end_ns - offset(take)? })
         })?;
         request.wakes = take.list(|take| {
-            Some(Wake { tid: take.small()?, time_ns: start_ns + offset(take)?, activity: take.activity()? })
+            Some(Wake {
+                tid: take.small()?,
+                time_ns: start_ns + offset(take)?,
+                activity: take.activity()?,
+                stack: StackId::EMPTY,
+            })
         })?;
         request.transaction_ns = take.span().and_then(|ns| ns.checked_sub(1));
         let socket = take.small().and_then(|tid| Some(Socket { tid, ns: offset(take)? }));
@@ -174,6 +208,17 @@ impl Request {
         (request.status, request.is_error, request.is_stream) = (string(take)?, take.flag()?, take.flag()?);
         let trace = take.bytes()?.split_first_chunk();
         request.trace = trace.and_then(|(&id, span)| Some(Trace { id, span: span.try_into().ok()? }));
+        request.parks = take.list(|take| {
+            Some(Park {
+                from_ns: start_ns + offset(take)?,
+                to_ns: start_ns + offset(take)?,
+                stack: StackId(take.id(stack_count)?),
+                is_ready: take.flag()?,
+            })
+        })?;
+        for wake in &mut request.wakes {
+            wake.stack = StackId(take.id(stack_count)?);
+        }
         Some(request)
     }
 }

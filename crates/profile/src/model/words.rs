@@ -65,6 +65,8 @@ words! {
         ChainEnded = 14 "chain_ended",
         /// Nothing of the stack was taken, or only the instruction that was running.
         NotSampled = 15 "not_sampled",
+        /// A virtual thread's other frames were still in the heap, where they went when it was last parked.
+        Frozen = 16 "frozen_frames",
     }
 }
 

@@ -61,6 +61,11 @@ impl Events {
         )
     }
 
+    /// Those of the waits, which come after the samples'. [`Events::unordered`] goes by place.
+    pub fn places_of_waits(&self) -> Range<usize> {
+        self.samples.len()..self.len()
+    }
+
     /// Keeps those that `keep` accepts, as it leaves them. It sees them in any order.
     pub fn retain(&mut self, mut keep: impl FnMut(&mut Event) -> bool) {
         let Events { samples, waits, .. } = std::mem::take(self);
@@ -91,7 +96,7 @@ impl Events {
     }
 
     #[inline(always)]
-    fn in_place(&self, place: usize) -> Event {
+    pub fn in_place(&self, place: usize) -> Event {
         match place.checked_sub(self.samples.len()) {
             None => event_rows::sample(self.samples.row(place)),
             Some(index) => event_rows::wait(self.waits.row(index)),

@@ -1,52 +1,137 @@
-//! The requests that were kept. A busy server has about one for each event, and most views need few or none.
+//! The requests that were kept. A busy server has about one for each event, and most views need few of them whole.
 
-use std::{ops::Deref, sync::OnceLock};
-
+use super::rows::PackedRows;
 use crate::{
     file::wire::{Put, Take},
-    model::request::Request,
+    model::{
+        ids::StringId,
+        request::{Request, RequestId},
+        words::Outcome,
+    },
 };
 
-/// As a slice they are in order of start, and take five times the memory.
+const COLUMNS: usize = 12;
+
+/// Each has a place, which is its number in the order in which they were added.
 #[derive(Debug, Default)]
 pub struct Requests {
-    /// The fields of each as in the file, as counted bytes.
+    /// The fields of each as in the file.
     records: Vec<u8>,
-    len: usize,
+    heads: PackedRows<COLUMNS>,
     last_start_ns: u64,
-    scratch: Vec<u8>,
-    unpacked: OnceLock<Vec<Request>>,
+}
+
+/// What requests are chosen and found by.
+#[derive(Clone, Copy, Debug)]
+pub struct RequestHead {
+    pub place: u32,
+    pub id: RequestId,
+    pub pid: u32,
+    pub activity: u64,
+    pub name: StringId,
+    pub start_ns: u64,
+    pub latency_ns: u64,
+    pub outcome: Outcome,
+    pub weight: u32,
+    /// Of the thread that worked for it last, or 0.
+    pub last_tid: u32,
+    pub has_parent: bool,
+    pub has_calls: bool,
+    pub has_trace: bool,
+}
+
+impl RequestHead {
+    pub fn end_ns(&self) -> u64 {
+        self.start_ns.saturating_add(self.latency_ns)
+    }
 }
 
 impl Requests {
     pub fn len(&self) -> usize {
-        self.len
+        self.heads.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
-    /// In any order, which takes no memory.
+    #[inline(always)]
+    pub fn head(&self, place: u32) -> RequestHead {
+        let [id, pid, activity, name, start_ns, latency_ns, flags, weight, last_tid, ..] =
+            self.heads.get(place as usize);
+        RequestHead {
+            place,
+            id: RequestId(id),
+            pid: pid as u32,
+            activity,
+            name: StringId(name as u32),
+            start_ns,
+            latency_ns,
+            outcome: Outcome::from_number(flags >> 3),
+            weight: weight as u32,
+            last_tid: last_tid as u32,
+            has_parent: flags & 1 != 0,
+            has_calls: flags & 2 != 0,
+            has_trace: flags & 4 != 0,
+        }
+    }
+
+    pub fn heads(&self) -> impl ExactSizeIterator<Item = RequestHead> + Clone {
+        (0..self.len() as u32).map(
+            #[inline(always)]
+            |place| self.head(place),
+        )
+    }
+
+    pub fn get(&self, place: u32) -> Request {
+        let [.., offset, bytes, base_ns] = self.heads.get(place as usize);
+        // The ids were checked when the file was read.
+        let request = Request::take(
+            &mut Take(&self.records[offset as usize..][..bytes as usize]),
+            base_ns,
+            usize::MAX,
+            usize::MAX,
+        );
+        request.unwrap_or_default()
+    }
+
     pub fn unordered(&self) -> impl Iterator<Item = Request> {
-        let (mut records, mut last_start_ns) = (Take(&self.records), 0);
-        std::iter::from_fn(move || {
-            // The ids were checked when the file was read.
-            let request = Request::take(&mut Take(records.bytes()?), last_start_ns, usize::MAX)?;
-            last_start_ns = request.start_ns;
-            Some(request)
-        })
+        (0..self.len() as u32).map(|place| self.get(place))
+    }
+
+    /// By start. They take five times the memory so.
+    pub fn in_order(&self) -> Vec<Request> {
+        let mut requests = Vec::from_iter(self.unordered());
+        requests.sort_unstable_by_key(|request| (request.start_ns, request.pid, request.activity));
+        requests
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.records.capacity()
+        self.records.capacity() + self.len() * 32
     }
 
     pub(crate) fn push(&mut self, request: &Request) {
-        self.scratch.clear();
-        request.put(&mut Put(&mut self.scratch), self.last_start_ns);
-        Put(&mut self.records).bytes(&self.scratch);
-        (self.len, self.last_start_ns) = (self.len + 1, request.start_ns);
+        let offset = self.records.len();
+        request.put(&mut Put(&mut self.records), self.last_start_ns);
+        self.add_head(request, offset, self.last_start_ns);
+    }
+
+    /// `record` has the request's fields, with its start counted from `base_ns`.
+    pub(crate) fn push_record(&mut self, request: &Request, record: &[u8], base_ns: u64) {
+        self.records.extend_from_slice(record);
+        self.add_head(request, self.records.len() - record.len(), base_ns);
+    }
+
+    fn add_head(&mut self, request: &Request, offset: usize, base_ns: u64) {
+        let Request { id, pid, activity, name, start_ns, latency_ns, outcome, weight, .. } = *request;
+        let flags = [request.parent.is_some(), !request.calls.is_empty(), request.trace.is_some()];
+        let flags = flags.into_iter().rev().fold(outcome as u64, |all, flag| all << 1 | u64::from(flag));
+        let last_tid = request.stints.iter().max_by_key(|stint| stint.to_ns).map_or(0, |stint| stint.tid);
+        let [pid, name, weight, last_tid] = [pid, name.0, weight, last_tid].map(u64::from);
+        let (offset, bytes) = (offset as u64, (self.records.len() - offset) as u64);
+        self.heads
+            .push([id.0, pid, activity, name, start_ns, latency_ns, flags, weight, last_tid, offset, bytes, base_ns]);
+        self.last_start_ns = start_ns;
     }
 }
 
@@ -55,26 +140,5 @@ impl FromIterator<Request> for Requests {
         let mut requests = Requests::default();
         all.into_iter().for_each(|request| requests.push(&request));
         requests
-    }
-}
-
-impl Deref for Requests {
-    type Target = [Request];
-
-    fn deref(&self) -> &[Request] {
-        self.unpacked.get_or_init(|| {
-            let mut requests = Vec::from_iter(self.unordered());
-            requests.sort_unstable_by_key(|request| (request.start_ns, request.pid, request.activity));
-            requests
-        })
-    }
-}
-
-impl<'a> IntoIterator for &'a Requests {
-    type Item = &'a Request;
-    type IntoIter = std::slice::Iter<'a, Request>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.iter()
     }
 }

@@ -98,6 +98,17 @@ impl<const N: usize> PackedRows<N> {
         Row(&self.blocks[index / BLOCK_ROWS], index % BLOCK_ROWS)
     }
 
+    /// It need not be finished for this.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> [u64; N] {
+        let Some(block) = self.blocks.get(index / BLOCK_ROWS) else { return self.pending[index % BLOCK_ROWS] };
+        let mut row = [0; N];
+        for (at, cell) in row.iter_mut().enumerate() {
+            *cell = block.cell(index % BLOCK_ROWS, at);
+        }
+        row
+    }
+
     /// Frees each block when its rows have been visited.
     pub fn consume(self, mut visit: impl FnMut(Row<'_, N>)) {
         for block in self.blocks {

@@ -41,13 +41,24 @@ fn url(text: &str, is_cut: bool) -> String {
     let (method, target) = text.split_once(' ').filter(|(method, _)| !method.contains('/')).unwrap_or(("", text));
     let path = target.trim_start().split([' ', '?', '#']).next().unwrap_or_default();
     let is_cut = is_cut && text.ends_with(path);
-    let path = match path.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
+    let path = match (!path.starts_with('/'))
+        .then(|| path.split_once("://"))
+        .flatten()
+        .filter(|(scheme, _)| !scheme.contains('/'))
+    {
         Some((_, rest)) => rest.find('/').map_or("/", |start| &rest[start..]),
         None => path,
     };
     // What is left of a segment that was cut may no longer look like an id.
     let (path, mark) = if is_cut { (path.trim_end_matches(|c| c != '/'), "…") } else { (path, "") };
-    format!("{method} {}{mark}", String::from_iter(dawdle::path_name::pieces(path))).trim_start().into()
+    let mut name = String::with_capacity(text.len() + 16);
+    name.extend(
+        [method, if method.is_empty() { "" } else { " " }]
+            .into_iter()
+            .chain(dawdle::path_name::pieces(path))
+            .chain([mark]),
+    );
+    name
 }
 
 /// Whether `text` fits the pattern in any letter case, where `*` is any text.

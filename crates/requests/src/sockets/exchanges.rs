@@ -6,11 +6,13 @@ use dawdle_events::{Origin, Position, RequestChange, Role, Transfer};
 use rustc_hash::FxHashMap;
 
 use super::{
+    carriers::Carriers,
     connection::{Connection, Exchange},
     conversation::{Conversation, Meaning},
     paths::Paths,
     protocol::{Begin, Message, Side},
     stream::Start,
+    tasks::Tasks,
     teller::Teller,
     workers::Workers,
 };
@@ -34,10 +36,16 @@ pub enum Ending {
 #[derive(Default)]
 pub struct Exchanges {
     pub workers: Workers,
+    pub tasks: Tasks,
+    pub carriers: Carriers,
+    /// It has goroutines, or one of its threads is an event loop with tasks.
+    pub has_tasks: bool,
     pub paths: Rc<RefCell<Paths>>,
     /// Once the process has made an HTTP call: by target, the requests that have not been passed on.
     unproxied: Option<FxHashMap<u64, VecDeque<u64>>>,
-    open_requests: usize,
+    /// By open request, how many of its calls have no answer yet; and how many requests have no such call.
+    open_requests: FxHashMap<u64, u32>,
+    without_calls: usize,
     meanings: Vec<Meaning>,
     served: Vec<u64>,
 }
@@ -58,13 +66,34 @@ impl Exchanges {
         });
         let is_new_request = meanings.iter().any(|meaning| matches!(meaning, Meaning::Settled));
         let touched = connection.find(key.unwrap_or(0)).filter(|_| !is_new_request).map(|it| (it.activity, it.tid));
+        let carried = teller.carried(transfer.task);
+        let is_new_task = if carried.is_some() { None } else { self.note_task(tid, transfer.task, teller) };
+        let task = Some(transfer.task).filter(|&key| key != 0 && is_new_task.is_some());
+        if is_new_task.or(carried.map(|_| false)).is_none() && self.has_tasks && connection.role == Role::Connected {
+            self.tasks.run_job(time, tid, transfer.task, teller);
+        }
+        if let Some(task) = carried {
+            let answered =
+                touched.filter(|_| connection.role == Role::Accepted && side == Side::Answer && !is_multiplexed);
+            answered.inspect(|&(activity, _)| self.carriers.bind(time, task, activity));
+            self.carriers.run(time..time, 0, tid, carried, teller);
+            self.has_tasks |= teller.hides_threads && connection.role == Role::Accepted;
+        }
         match touched {
+            _ if carried.is_some() => {}
             _ if connection.role == Role::Accepted => {
-                self.workers.touch(time, tid, transfer.inode, touched.map_or(0, |(activity, _)| activity), teller);
+                let served = touched.map_or(0, |(activity, _)| activity);
+                self.workers.touch(time, tid, transfer.inode, served, teller);
+                if let Some(key) = task.filter(|_| side == Side::Answer && served != 0) {
+                    self.tasks.bind(time, key, served, true, teller);
+                }
+            }
+            _ if side == Side::Request && is_new_task.is_some() => {
+                self.tasks.run(time, tid, transfer.task, is_new_task == Some(true), teller)
             }
             // Another thread's call is only handed on from here.
             Some((activity, caller)) if side == Side::Answer && caller == tid => {
-                self.workers.resume(time, tid, activity, teller)
+                self.workers.resume(time, tid, transfer.inode, activity, teller)
             }
             _ => {}
         }
@@ -94,9 +123,35 @@ impl Exchanges {
             let first = candidates.next();
             self.served.clear();
             self.served.extend(first.into_iter().chain(candidates.clone()).map(|exchange| exchange.activity));
+            if let Some(task) = carried {
+                match is_multiplexed {
+                    true => self.served.iter().for_each(|&activity| self.carriers.offer(time, task, activity)),
+                    false => {
+                        self.served.first().into_iter().for_each(|&activity| self.carriers.bind(time, task, activity))
+                    }
+                }
+                self.carriers.run(time..time, 0, tid, carried, teller);
+                return;
+            }
             let are_alike = candidates.all(|other| first.is_some_and(|first| first.name == other.name));
             self.workers.turn_to(time, tid, &self.served, are_alike, teller);
+            if let (Some(key), &[activity], Side::Request) = (task, &self.served[..], side) {
+                self.tasks.bind(time, key, activity, false, teller);
+            }
         }
+    }
+
+    /// The thread has turned to a connection that is not followed for now. What it does there may be a call.
+    pub fn skip(&mut self, time: u64, tid: u32, teller: &mut Teller<'_>) {
+        if teller.follows_threads() && self.workers.is_loop(tid) {
+            teller.tell(time, tid, RequestChange::Activity(0));
+        }
+    }
+
+    /// If the thread is an event loop whose tasks are followed: whether that is another than the last.
+    pub fn note_task(&mut self, tid: u32, key: u64, teller: &Teller<'_>) -> Option<bool> {
+        let is_followed = |_: &bool| teller.follows_threads() && teller.requests.has_socket_requests();
+        self.workers.note_task(tid, key).filter(is_followed).inspect(|_| self.has_tasks = true)
     }
 
     fn apply(&mut self, connection: &mut Connection, meaning: Meaning, transfer: &Transfer, teller: &mut Teller<'_>) {
@@ -123,7 +178,9 @@ impl Exchanges {
             }
             Meaning::Told(Message::Streams(key), _) => self.mark_stream(connection.find(key), time, teller),
             Meaning::Told(Message::End(key), _) => {
-                self.end(connection.remove(key), Ending::Done, passed_at, tid, teller)
+                let ended = connection.remove(key);
+                ended.iter().filter(|it| it.call != 0).for_each(|call| self.workers.note_answer(tid, call.activity));
+                self.end(ended, Ending::Done, passed_at, tid, teller)
             }
             Meaning::Told(Message::Abandoned(key), _) => {
                 self.end(connection.remove(key), Ending::Abandoned, time, tid, teller)
@@ -182,7 +239,9 @@ impl Exchanges {
         let (mut activity, mut call, mut is_awaited) = (0, 0, false);
         if connection.is_served {
             if !teller.requests.has_own_source() {
-                (activity, self.open_requests) = (teller.log.next_activity(), self.open_requests + 1);
+                (activity, self.without_calls) = (teller.log.next_activity(), self.without_calls + 1);
+                self.open_requests.insert(activity, 0);
+                self.workers.leave_callbacks(time, tid);
                 teller.tell(start.read, tid, RequestChange::Begin { activity, name: name.clone(), is_counted: true });
                 if let Some(unproxied) = self.unproxied.as_mut().filter(|_| target != 0) {
                     unproxied.entry(target).or_default().push_back(activity);
@@ -190,8 +249,12 @@ impl Exchanges {
             }
             let origin = Origin { arrived: start.arrived, read: start.read, position, trace };
             teller.tell(time, tid, RequestChange::Received(activity, origin));
+            let is_unfollowed = match teller.carried(transfer.task) {
+                Some(task) => task.number == 0 || connection.conversation.is_multiplexed(),
+                None => teller.hides_threads,
+            };
             let marks = [
-                (teller.hides_threads, RequestChange::Partial(activity)),
+                (is_unfollowed, RequestChange::Partial(activity, true)),
                 (is_stream, RequestChange::Streams(activity)),
                 (is_turn && !connection.has_been_answered, RequestChange::Doubtful(activity)),
             ];
@@ -200,8 +263,12 @@ impl Exchanges {
                 .filter(|(holds, _)| *holds && activity != 0)
                 .for_each(|(_, mark)| teller.tell(time, tid, mark));
         } else {
-            (activity, call) = (self.caller(connection, tid, target, teller), teller.log.next_activity());
+            (activity, call) = (self.caller(connection, transfer, target, teller), teller.log.next_activity());
+            if let Some(calls) = self.open_requests.get_mut(&activity) {
+                (self.without_calls, *calls) = (self.without_calls - usize::from(*calls == 0), *calls + 1);
+            }
             is_awaited = !is_stream && (!is_turn || connection.has_been_answered || transfer.is_polled);
+            is_awaited &= teller.carried(transfer.task).is_none();
             if is_awaited {
                 self.workers.await_call(time, tid, &connection.place, !is_turn);
             }
@@ -234,12 +301,25 @@ impl Exchanges {
     }
 
     /// The request that a call is made for, or 0.
-    fn caller(&mut self, connection: &Connection, tid: u32, target: u64, teller: &Teller<'_>) -> u64 {
-        let current = teller.activity_of(tid);
+    fn caller(
+        &mut self,
+        connection: &Connection,
+        &Transfer { time, tid, task, inode, .. }: &Transfer,
+        target: u64,
+        teller: &mut Teller<'_>,
+    ) -> u64 {
+        let is_http = target != 0 || connection.conversation.is_multiplexed() || connection.conversation.is_tls;
+        let carried = teller.carried(task).map(|task| self.carriers.caller(time, task, is_http, teller));
+        let current = carried.unwrap_or_else(|| teller.activity_of(tid));
         if teller.requests.has_own_source() {
             return current;
         }
-        let is_own = teller.follows_threads() && !self.workers.is_loop(tid);
+        let runs_tasks = self.workers.runs_tasks(tid);
+        if runs_tasks && task != 0 {
+            return current;
+        }
+        let is_own =
+            carried.map_or(teller.follows_threads() && !self.workers.is_loop(tid), |it| !teller.requests.is_task(it));
         if target != 0
             && let Some(waiting) = self.unproxied.get_or_insert_default().get_mut(&target)
             && let Some(at) =
@@ -248,9 +328,12 @@ impl Exchanges {
         {
             return activity;
         }
-        // While a loop waits for a new connection it turns to other requests.
-        let is_doubtful = !is_own && !connection.has_been_answered && self.open_requests > 1;
-        if is_doubtful || teller.hides_threads { 0 } else { current }
+        // While a loop waits for a new connection it turns to other requests. One with tasks may put their writes off.
+        let is_doubtful = !is_own && (!connection.has_been_answered || runs_tasks) && self.open_requests.len() > 1;
+        // A pool gives a connection that is free again to the next request that waits for one.
+        let has_waiters = self.without_calls > usize::from(self.open_requests.get(&current) == Some(&0));
+        let is_doubtful = is_doubtful || !is_own && self.workers.is_in_doubt(tid, inode, has_waiters);
+        carried.unwrap_or(if is_doubtful || teller.hides_threads { 0 } else { current })
     }
 
     /// More of an answer has passed.
@@ -343,8 +426,11 @@ impl Exchanges {
         if exchange.is_awaited {
             self.workers.end_call(exchange.tid);
         }
+        if let Some(calls) = self.open_requests.get_mut(&exchange.activity).filter(|_| exchange.call != 0) {
+            (self.without_calls, *calls) = (self.without_calls + usize::from(*calls == 1), calls.saturating_sub(1));
+        }
         if exchange.call == 0 && exchange.activity != 0 {
-            self.open_requests -= 1;
+            self.without_calls -= usize::from(self.open_requests.remove(&exchange.activity) == Some(0));
             if let Some(unproxied) = &mut self.unproxied
                 && let Some(waiting) = unproxied.get_mut(&exchange.target)
             {

@@ -4,6 +4,7 @@
 //! makes request events of that, and `workers` says which thread works for which. No payload byte leaves this module
 //! but in a name.
 
+mod carriers;
 mod connection;
 mod conversation;
 mod exchanges;
@@ -11,19 +12,23 @@ mod paths;
 mod protocol;
 mod protocols;
 mod stream;
+pub(crate) mod tasks;
 pub(crate) mod teller;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod workers;
 
+use std::ops::Range;
+
 use connection::Connection;
 use conversation::Conversation;
-use dawdle_events::{Position, Transfer};
-use dawdle_profile::SubjectKind;
+use dawdle_events::{Carried, Position, RequestChange, Transfer};
+use dawdle_profile::{Activity, StackId, SubjectKind, Wake};
 use exchanges::{Ending, Exchanges};
 use protocol::Side;
 use rustc_hash::FxHashMap;
+use tasks::SeenTask;
 use teller::Teller;
 use tls::{Cipher, Sessions};
 
@@ -62,6 +67,9 @@ impl ProcessSockets {
         let Transfer { inode, time, .. } = *transfer;
         if let Some(session) = transfer.session {
             return self.hear_plaintext(session, transfer, teller);
+        }
+        if transfer.is_skipped {
+            return self.exchanges.skip(time, transfer.tid, teller);
         }
         if transfer.length == 0 {
             return self.hear_end(inode, time, teller);
@@ -160,8 +168,8 @@ impl ProcessSockets {
     /// A thread has been in a wait from `since` until `time`. Gives the peer if that was for a call's answer.
     pub fn waited(
         &mut self,
-        since: u64,
-        time: u64,
+        (since, time): (u64, u64),
+        is_over: bool,
         tid: u32,
         subject: SubjectKind,
         teller: &mut Teller<'_>,
@@ -169,11 +177,73 @@ impl ProcessSockets {
         if self.connections.is_empty() && subject != SubjectKind::Events {
             return None;
         }
-        self.exchanges.workers.waited(since, time, tid, subject, teller);
+        // Of a wait that is going on, it is not known how many descriptors it is for.
+        if is_over || self.exchanges.workers.is_loop(tid) {
+            self.exchanges.workers.waited(since, time, tid, subject, teller);
+        }
         self.exchanges
             .workers
             .awaited_by(tid, since)
             .filter(|_| matches!(subject, SubjectKind::Events | SubjectKind::Listener))
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.exchanges.has_tasks
+    }
+
+    /// A thread was in the task with this key, or with 0 in none. For a carried task, gives its activity.
+    pub fn ran(&mut self, during: Range<u64>, tid: u32, key: u64, teller: &mut Teller<'_>) -> Option<Activity> {
+        let (time, carried) = (during.start, teller.carried(key));
+        if carried.is_some() || teller.hides_threads {
+            let before_ns = if during.is_empty() { teller.log.period_ns / 2 } else { 0 };
+            teller.requests.has_socket_requests().then_some(())?;
+            return Some(Activity::from_id(self.exchanges.carriers.run(during, before_ns, tid, carried, teller)));
+        }
+        if let Some(is_new) = self.exchanges.note_task(tid, key, teller) {
+            self.exchanges.tasks.run(time, tid, key, is_new, teller);
+        } else if self.exchanges.has_tasks {
+            self.exchanges.tasks.run_job(time, tid, key, teller);
+        }
+        None
+    }
+
+    /// An event loop was found in a callback that no socket had called for.
+    pub fn left_sockets(&mut self, time: u64, tid: u32, teller: &mut Teller<'_>) {
+        self.exchanges.workers.leave_callbacks(time, tid);
+        if teller.follows_threads() && teller.activity_of(tid) != 0 {
+            teller.tell(time.saturating_sub(teller.log.period_ns / 2), tid, RequestChange::Activity(0));
+        }
+    }
+
+    /// Whether the carried task with this key works for a request.
+    pub fn follows(&mut self, time: u64, key: u64, teller: &mut Teller<'_>) -> bool {
+        teller.carried(key).is_some_and(|task| self.exchanges.carriers.follows(time, task, teller))
+    }
+
+    /// Whether it is a request's own task, and no child of that.
+    pub fn leads(&self, key: u64) -> bool {
+        Carried::of(key).is_some_and(|task| self.exchanges.carriers.leads(task))
+    }
+
+    /// The first of the carried tasks has made the second ready, at that place.
+    pub fn readied(&mut self, time: u64, tid: u32, [by, woken]: [u64; 2], stack: StackId, teller: &mut Teller<'_>) {
+        let activity = Activity::from_id(self.exchanges.carriers.run(time..time, 0, tid, teller.carried(by), teller));
+        if let Some(woken) = teller.carried(woken) {
+            self.exchanges.carriers.ready(woken, Wake { tid, time_ns: time, activity, stack }, teller);
+        }
+    }
+
+    /// The tasks that the process has at `time`.
+    pub fn see_tasks(&mut self, time: u64, seen: &[SeenTask], teller: &mut Teller<'_>) {
+        if teller.hides_threads {
+            return seen.iter().for_each(|task| self.exchanges.carriers.see(time, task, teller));
+        }
+        let served = self.connections.values().filter(|connection| connection.is_served).flat_map(|it| &it.exchanges);
+        let mut open = Vec::from_iter(served.map(|exchange| (exchange.target, exchange.activity)));
+        open.sort_unstable_by_key(|&(_, activity)| activity);
+        if teller.follows_threads() {
+            self.exchanges.tasks.see(time, seen, &open, teller);
+        }
     }
 
     /// A thread that works for `activity` has woken another of its process.
@@ -210,6 +280,8 @@ impl ProcessSockets {
         }
         closed.into_iter().for_each(|inode| self.close(inode, time, teller));
         self.exchanges.workers.sweep(is_alive);
+        self.exchanges.tasks.sweep(teller);
+        self.exchanges.carriers.sweep(teller);
         self.sessions.sweep(time, |inode| self.connections.contains_key(&inode));
     }
 

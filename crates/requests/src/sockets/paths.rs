@@ -29,7 +29,11 @@ pub struct Paths {
 impl Paths {
     /// For a name such as `GET /users/alice`.
     pub fn generalise(&mut self, name: Rc<str>) -> Rc<str> {
-        let Some((method, path)) = name.split_once(" /") else { return name };
+        let Some((method, path)) =
+            name.split_once(' ').and_then(|(method, path)| Some((method, path.strip_prefix('/')?)))
+        else {
+            return name;
+        };
         let (mut node, mut replaced) = (&mut self.root, Vec::new());
         for (depth, segment) in path.split('/').enumerate() {
             node.count = node.count.saturating_add(1);
@@ -46,7 +50,7 @@ impl Paths {
             let is_id = is_new && (node.is_full || self.nodes >= MOST_NODES);
             replaced.extend(is_id.then_some(depth));
             let value = if is_id { ID } else { segment };
-            if !node.children.contains_key(value) {
+            if is_new && !node.children.contains_key(value) {
                 self.nodes += 1;
                 node.children.insert(value.into(), Node::default());
             }

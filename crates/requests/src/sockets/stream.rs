@@ -21,6 +21,8 @@ pub struct Stream {
     /// Of the last message, the bytes that have not passed, and what holds once they have.
     skip: u64,
     after_skip: Vec<Message>,
+    /// Kept only for its memory.
+    found: Vec<Message>,
     /// Nothing is known of where the next message begins.
     pub is_lost: bool,
 }
@@ -39,7 +41,7 @@ impl Stream {
     }
 
     pub fn bytes(&self) -> usize {
-        self.buffer.capacity()
+        self.buffer.capacity() + self.found.capacity() * size_of::<Message>()
     }
 
     /// Each message comes with the start of the bytes that it was found in. False if the stream is lost by these.
@@ -50,7 +52,7 @@ impl Stream {
         piece: Piece<'_>,
         out: &mut Vec<(Message, Start)>,
     ) -> bool {
-        let (mut joined, mut missing, mut found) = (std::mem::take(&mut self.buffer), piece.missing, Vec::new());
+        let (mut joined, mut missing) = (std::mem::take(&mut self.buffer), piece.missing);
         let earlier = joined.len();
         if earlier > 0 {
             joined.extend(piece.head);
@@ -74,7 +76,8 @@ impl Stream {
                 None => Start { sequence: self.buffer_start.sequence.wrapping_add(at as u32), ..self.buffer_start },
             };
             let is_cut = missing > 0 || rest.len() > MOST_BUFFERED;
-            let step = if rest.is_empty() { Step::Lost } else { protocol.parse(side, rest, is_cut, &mut found) };
+            let found = &mut self.found;
+            let step = if rest.is_empty() { Step::Lost } else { protocol.parse(side, rest, is_cut, found) };
             let ending = found.iter().position(|message| matches!(message, Message::End(_))).unwrap_or(found.len());
             self.after_skip.extend(found.drain(ending..));
             out.extend(found.drain(..).map(|message| (message, start)));

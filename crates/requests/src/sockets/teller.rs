@@ -1,6 +1,6 @@
 //! The way from one process's sockets to its tracker.
 
-use dawdle_events::{RequestChange, RequestEvent};
+use dawdle_events::{Carried, RequestChange, RequestEvent};
 use dawdle_profile::{Activity, RequestSource, Writer};
 
 use crate::tracker::{log::RequestLog, process::ProcessRequests};
@@ -23,6 +23,11 @@ impl Teller<'_> {
     /// 0 for none.
     pub(super) fn activity_of(&self, tid: u32) -> u64 {
         if let Activity::Id(id) = self.requests.activity_of(tid) { id } else { 0 }
+    }
+
+    /// The goroutine or the virtual thread with this key, if it is sockets that say what that works for.
+    pub(super) fn carried(&self, key: u64) -> Option<Carried> {
+        Carried::of(key).filter(|_| !self.requests.has_own_source())
     }
 
     /// Whether it is sockets that say what its threads work for.

@@ -89,7 +89,7 @@ fn served(turns: &[(bool, &[u8])], piece: usize, most: usize) -> Vec<String> {
         )
         .join(" ")
     };
-    profile.requests.iter().map(describe).collect()
+    profile.requests.in_order().iter().map(describe).collect()
 }
 
 #[track_caller]
@@ -135,7 +135,7 @@ fn an_answer_that_is_too_long_to_follow_ends_with_its_last_bytes() {
     host.time += 500 * MS;
     let profile = host.finish();
     assert_eq!(
-        Vec::from_iter(profile.requests.iter().map(|it| (it.outcome, it.latency_ns / MS))),
+        Vec::from_iter(profile.requests.in_order().iter().map(|it| (it.outcome, it.latency_ns / MS))),
         [(Outcome::Done, 1), (Outcome::Done, 3)]
     );
 }
@@ -271,7 +271,8 @@ fn a_position_with_many_values_becomes_an_id() {
         host.transfer(0, 1, OUT, OK, usize::MAX);
     }
     let profile = host.finish();
-    let last = Vec::from_iter(profile.requests.iter().rev().take(3).map(|request| profile.string(request.name)));
+    let last =
+        Vec::from_iter(profile.requests.in_order().iter().rev().take(3).map(|request| profile.string(request.name)));
     assert_eq!(last, ["GET /users/{id}/cart", "GET /users/me/cart", "GET /users/{id}/cart"]);
 }
 
@@ -286,13 +287,13 @@ fn a_proxys_calls_find_their_requests_and_their_servers() {
     [(1, IN, GET), (103, OUT, GET), (103, IN, OK), (1, OUT, OK)]
         .into_iter()
         .for_each(|(inode, way, bytes)| host.transfer(0, inode, way, bytes, all));
-    host.with(0, |sockets, teller| _ = sockets.waited(4 * MS, 5 * MS, 1, SubjectKind::Events, teller));
+    host.with(0, |sockets, teller| _ = sockets.waited((4 * MS, 5 * MS), true, 1, SubjectKind::Events, teller));
     [(1, IN, GET), (2, IN, other), (104, OUT, GET), (105, OUT, other)]
         .into_iter()
         .for_each(|(inode, way, bytes)| host.transfer(0, inode, way, bytes, all));
     assert_eq!(
         host.with(0, |sockets, teller| sockets
-            .waited(8 * MS, 9 * MS, 1, SubjectKind::Events, teller)
+            .waited((8 * MS, 9 * MS), true, 1, SubjectKind::Events, teller)
             .map(String::from)),
         Some(String::new())
     );
@@ -301,7 +302,9 @@ fn a_proxys_calls_find_their_requests_and_their_servers() {
         .into_iter()
         .for_each(|(inode, way, bytes)| host.transfer(0, inode, way, bytes, all));
     let profile = host.finish();
-    let [_, first, second, upstream] = &profile.requests[..] else { panic!("{:?}", &profile.requests[..]) };
+    let [_, first, second, upstream] = &profile.requests.in_order()[..] else {
+        panic!("{:?}", &profile.requests.in_order()[..])
+    };
     let calls = |request: &dawdle_profile::Request| {
         Vec::from_iter(request.calls.iter().map(|call| (profile.string(call.name), call.served_by)))
     };
@@ -310,4 +313,39 @@ fn a_proxys_calls_find_their_requests_and_their_servers() {
         (vec![("GET /items/{id}", None)], vec![("GET /other", Some(upstream.id))])
     );
     assert_eq!((upstream.parent, upstream.trace.unwrap().id[..2].to_vec()), (Some(second.id), vec![0x0a, 0xf7]));
+}
+
+impl Host {
+    fn poll(&mut self) {
+        let during = (self.time + 1, self.time + 100 * MS);
+        self.time = during.1;
+        self.with(0, |sockets, teller| _ = sockets.waited(during, true, 1, SubjectKind::Events, teller));
+    }
+}
+
+#[test]
+fn a_thread_with_one_client_is_no_loop_although_it_polls() {
+    let mut host = Host::new();
+    host.poll();
+    host.transfer(0, 1, false, GET, usize::MAX);
+    host.poll();
+    host.transfer(0, 1, true, OK, usize::MAX);
+    let request = host.finish().requests.get(0);
+    assert_eq!(request.stints.iter().map(|stint| stint.to_ns - stint.from_ns).sum::<u64>(), request.latency_ns);
+}
+
+#[test]
+fn a_call_that_a_pool_may_have_made_for_a_waiter_is_nobodys() {
+    let (mut host, call) = (Host::new(), b"*2\r\n$3\r\nGET\r\n$1\r\nk\r\n");
+    host.poll();
+    for (inode, is_write, bytes) in [(1, false, GET), (100, true, call), (2, false, GET), (100, false, b":1\r\n")] {
+        host.transfer(0, inode, is_write, bytes, usize::MAX);
+    }
+    // The pool sends the second request's call from the first one's callback.
+    for (inode, is_write, bytes) in [(100, true, &call[..]), (1, true, OK), (100, false, b":1\r\n"), (2, true, OK)] {
+        host.transfer(0, inode, is_write, bytes, usize::MAX);
+    }
+    let requests = host.finish().requests.in_order();
+    assert_eq!(Vec::from_iter(requests.iter().map(|request| request.calls.len())), [1, 0]);
+    assert!(requests[1].stints.iter().any(|stint| stint.to_ns == requests[1].end_ns() && stint.from_ns < stint.to_ns));
 }

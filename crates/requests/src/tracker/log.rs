@@ -68,10 +68,14 @@ struct Group {
 #[derive(Default)]
 pub struct RequestLog {
     pub(crate) start_ns: u64,
+    /// Between two samples.
+    pub period_ns: u64,
     pub(crate) held: Capacity,
     pub done: u64,
     /// The probes are out, so a thread without an activity may be working for a request.
     pub are_probes_detached: bool,
+    /// New requests on sockets are not seen, so the same holds there.
+    pub are_sockets_paused: bool,
     /// A request that takes this long is kept.
     slow_ns: Option<u64>,
     slow_since_flush: u32,
@@ -85,6 +89,7 @@ pub struct RequestLog {
     last_id: u64,
     last_activity: u64,
     pub(super) links: Links,
+    pub(super) tasks: u64,
     /// The processes that have requests or calls in TLS which is not read.
     pub tls_speakers: FxHashSet<u32>,
     /// Whether the probes in TLS libraries are out, and how often they have been.
@@ -205,6 +210,9 @@ impl RequestLog {
         }
         (self.done_since_flush, self.unfinished_since_flush, self.stints_since_flush) = (0, 0, 0);
         self.slow_since_flush = 0;
+        if self.tasks > 0 {
+            counters.set(counter::TASKS, self.tasks);
+        }
         self.names.free().iter().for_each(|name| _ = self.groups.remove(name));
         for (word, count) in FAULT_WORDS.into_iter().zip(self.faults).filter(|&(_, count)| count > 0) {
             counters.set(format!("{}{word}", counter::REQUEST_FAULTS), count);

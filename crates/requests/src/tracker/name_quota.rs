@@ -24,7 +24,8 @@ impl RequestNames {
     /// `None` past the quota. With an `owner`, it is apart from the same name of other programs.
     pub fn id(&mut self, name: &str, owner: Option<&str>, program: &Program, writer: &mut Writer) -> Option<StringId> {
         self.key.clear();
-        self.key.extend([name].into_iter().chain(owner.into_iter().flat_map(|owner| ["\0", owner])));
+        self.key.push_str(name);
+        owner.inspect(|owner| self.key.extend(["\0", owner]));
         if let Some(&id) = self.ids.get(self.key.as_str()) {
             return Some(id);
         }

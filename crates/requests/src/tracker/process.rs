@@ -3,7 +3,7 @@
 use std::{collections::hash_map::Entry, ops::Range, rc::Rc};
 
 use dawdle_events::{Origin, RequestChange, RequestEvent};
-use dawdle_profile::{Activity, Call, Outcome, Request, RequestSource, Socket, Stint, StringId, Wake, Writer};
+use dawdle_profile::{Activity, Call, Outcome, Park, Request, RequestSource, Socket, Stint, Wake, Writer};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -19,6 +19,8 @@ use super::{
 /// Of all processes together. Past it, one that has its share open forgets its older half.
 const MAX_OPEN: usize = 100_000;
 const SHARE_OF_OPEN: usize = 1000;
+/// What a task has done is kept for so long at the most, in case it turns out to be for a request.
+const LONGEST_TASK_MEMORY_NS: u64 = 60_000_000_000;
 const HELD_FROM_BEFORE: &str = "[begun before the recording]";
 
 #[derive(Default)]
@@ -42,6 +44,8 @@ pub struct ProcessRequests {
     pub name: Option<Rc<str>>,
     /// Sockets have given its threads activities.
     has_socket_requests: bool,
+    /// By the activity of a task with open calls, that of what it has been joined to.
+    joined: FxHashMap<u64, u64>,
 }
 
 fn adopt(request: &mut Request, origin: Origin, links: &mut Links) {
@@ -77,6 +81,23 @@ impl ProcessRequests {
         self.threads
             .get(&tid)
             .map_or(if self.is_unread { Activity::Unknown } else { Activity::None }, |thread| thread.0)
+    }
+
+    pub fn has_socket_requests(&self) -> bool {
+        self.has_socket_requests
+    }
+
+    pub fn is_open(&self, id: u64) -> bool {
+        self.open.contains_key(&id)
+    }
+
+    pub fn is_task(&self, id: u64) -> bool {
+        self.open.get(&id).is_some_and(|open| open.is_task)
+    }
+
+    /// Whether one that is no stream has been open since before `time`.
+    pub fn has_slow(&self, time: u64) -> bool {
+        self.open.values().any(|open| !open.is_doubtful && !open.request.is_stream && open.request.start_ns < time)
     }
 
     /// An event has this activity, so its request is worth keeping.
@@ -164,21 +185,35 @@ impl ProcessRequests {
                     open.add_call(call, OpenCall { number, index: 0, position }, &mut log.held, &mut log.links);
                 }
             }
+            RequestChange::Task(activity) => {
+                let request =
+                    Request { id: log.next_id(), source, pid, activity, start_ns: time, ..Request::default() };
+                let mut open = Open::new(request, 0);
+                (open.is_task, open.is_doubtful) = (true, true);
+                self.open.insert(activity, open);
+                (log.held.requests, log.tasks) = (log.held.requests + 1, log.tasks + 1);
+            }
+            RequestChange::Joined { task, activity, since } => self.join(task, activity, since, time, log),
+            RequestChange::Parked { activity, stack, ready_since } => self.change(activity, |open| {
+                open.add_park(Park {
+                    from_ns: ready_since.unwrap_or(time),
+                    to_ns: time,
+                    stack,
+                    is_ready: ready_since.is_some(),
+                })
+            }),
             RequestChange::CallEnded { activity, call } => {
                 self.change(activity, |open| open.end_call(call, Some(time), &mut log.links))
             }
             RequestChange::Abandoned(id) => _ = self.close(id, time, Outcome::Abandoned, log, writer),
             RequestChange::Lost(id) => _ = self.close(id, time, Outcome::Lost, log, writer),
-            RequestChange::Partial(id) => self.change(id, |open| open.request.is_partial = true),
-            RequestChange::Activity(id) => self.switch(tid, Activity::from_id(id), time, &mut log.held),
+            RequestChange::Partial(id, is_partial) => self.change(id, |open| open.request.is_partial = is_partial),
+            RequestChange::Activity(id) => self.switch(tid, Activity::from_id(self.current(id)), time, &mut log.held),
             RequestChange::Wake(id) => {
-                let activity = self.activity_of(tid);
-                let has_room = |open: &&mut Open| open.request.wakes.len() < MOST_OF_ONE;
-                if let Some(open) = self.open.get_mut(&id).filter(has_room).filter(|_| log.held.has_room_for_stint()) {
-                    log.held.stints += 1;
-                    open.request.wakes.push(Wake { tid, time_ns: time, activity });
-                }
+                let wake = Wake { tid, time_ns: time, activity: self.activity_of(tid), ..Wake::default() };
+                self.change(id, |open| open.add_wake(wake, &mut log.held));
             }
+            RequestChange::Readied(id, wake) => self.change(id, |open| open.add_wake(wake, &mut log.held)),
             RequestChange::Transaction(is_open) => self.transactions.set(tid, is_open, time, writer),
             // What a thread reads while it works for a request is a reply, or more of that request.
             RequestChange::SocketRead { arrived } => {
@@ -200,9 +235,27 @@ impl ProcessRequests {
     }
 
     fn change(&mut self, id: u64, change: impl FnOnce(&mut Open)) {
-        if let Some(open) = self.open.get_mut(&id) {
+        if let Some(open) = self.open.get_mut(&self.current(id)) {
             change(open);
         }
+    }
+
+    fn current(&self, id: u64) -> u64 {
+        self.joined.get(&id).copied().unwrap_or(id)
+    }
+
+    fn join(&mut self, task: u64, id: u64, since: u64, time: u64, log: &mut RequestLog) {
+        let holders = self.holders.get(&task).map(|(first, others)| [&[*first][..], others].concat());
+        // Only a thread's next event will show until when it has been in the task.
+        for tid in holders.into_iter().flatten() {
+            let since = self.threads.get(&tid).map_or(time, |&(_, since)| since);
+            self.switch(tid, Activity::Id(id), since, &mut log.held);
+        }
+        let Some(mut own) = self.open.contains_key(&id).then(|| self.open.remove(&task)).flatten() else { return };
+        let (Some(open), earlier) = (self.open.get_mut(&id), std::mem::take(&mut own.joined)) else { return };
+        log.held.requests -= 1;
+        let tasks = open.absorb(own, since, &mut log.held).then_some(task).into_iter().chain(earlier);
+        open.joined.extend(tasks.inspect(|&task| _ = self.joined.insert(task, id)));
     }
 
     fn discard(&mut self, id: u64, time: u64, log: &mut RequestLog) {
@@ -212,6 +265,7 @@ impl ProcessRequests {
     /// With its stints and calls ended.
     fn take(&mut self, id: u64, time: u64, log: &mut RequestLog) -> Option<Open> {
         let mut open = self.open.remove(&id)?;
+        open.joined.iter().for_each(|task| _ = self.joined.remove(task));
         self.end_stints(&mut open, time, &mut log.held);
         log.held.release(&open.request);
         open.cut_calls(time, &mut log.links);
@@ -247,8 +301,18 @@ impl ProcessRequests {
         self.open.insert(request.activity, Open::new(request, begun));
     }
 
-    pub fn sweep(&mut self, time: u64) {
+    pub fn sweep(&mut self, time: u64, log: &mut RequestLog) {
         self.reads.sweep(time);
+        let starts = self
+            .open
+            .values()
+            .filter(|open| !open.is_task && !open.request.is_stream)
+            .map(|open| open.request.start_ns);
+        let since = starts.min().unwrap_or(time).max(time.saturating_sub(LONGEST_TASK_MEMORY_NS));
+        let tasks = self.open.iter_mut().filter(|(_, open)| open.is_task);
+        let empty = tasks.filter_map(|(&id, open)| open.forget_before(since, &mut log.held).then_some(id));
+        let unused = Vec::from_iter(empty.filter(|id| !self.holders.contains_key(id)));
+        unused.into_iter().for_each(|id| self.discard(id, time, log));
     }
 
     /// The process or the recording is over.
@@ -307,10 +371,9 @@ impl ProcessRequests {
         held
     }
 
-    /// Of every request that is not written yet.
-    pub fn strings_mut(&mut self) -> impl Iterator<Item = &mut StringId> {
-        let open = self.open.values_mut().map(|open| &mut open.request);
-        open.chain(self.transactions.unwritten()).flat_map(Request::strings_mut)
+    /// Every request that is not written yet.
+    pub fn unwritten_mut(&mut self) -> impl Iterator<Item = &mut Request> {
+        self.open.values_mut().map(|open| &mut open.request).chain(self.transactions.unwritten())
     }
 
     fn end_stints(&self, open: &mut Open, time: u64, held: &mut Capacity) {
@@ -339,7 +402,7 @@ impl ProcessRequests {
         log: &mut RequestLog,
         writer: &mut Writer,
     ) -> Option<Request> {
-        let open = self.take(id, time, log)?;
+        let open = self.take(id, time, log).filter(|open| !open.is_task)?;
         let request = Request { latency_ns: time.saturating_sub(open.request.start_ns), outcome, ..open.request };
         log.add(request, open.is_named, writer)
     }

@@ -13,7 +13,9 @@ pub(crate) use x86_64::{
 };
 pub use x86_64::{
     abi::{NAME, PAGE_BYTES, RETURN_ADDRESS_BYTES, TITLE},
-    extent::reachable_code,
+    extent::{likely_path, reachable_code},
+    idioms::frameless_depth,
+    jumps::{addresses_loaded, far_jump_targets, go_stack_check_jump},
     registers::{
         CALLEE_SAVED, FP, RED_ZONE, REGISTER_COUNT, Register, RegisterSet, Registers, SP, SYSTEM_CALL_ARGUMENTS,
     },

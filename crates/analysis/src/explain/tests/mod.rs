@@ -80,7 +80,12 @@ fn a_loops_time_is_split_where_the_answer_arrived() {
 #[test]
 fn a_parked_future_leads_to_its_waker_and_not_to_its_thread() {
     let mut timeline = Timeline::new(1);
-    timeline.begin(1, "victim", 0).wakes.push(Wake { tid: 2, time_ns: 80_000_000, activity: Default::default() });
+    timeline.begin(1, "victim", 0).wakes.push(Wake {
+        stack: Default::default(),
+        tid: 2,
+        time_ns: 80_000_000,
+        activity: Default::default(),
+    });
     timeline.run(1, 1, 0..MS, "main > poll");
     timeline.run(1, 0, MS..80 * MS, "main > bystander");
     timeline.run(2, 0, 0..80 * MS, "main > fetch");

@@ -192,6 +192,7 @@ fn event_loop(random: &mut Rng, timeline: &mut Timeline, truth: &mut Truth) {
             match sign {
                 Sign::Call => timeline.call(activity, "backend", until..answered, Some(served)),
                 Sign::Wake => timeline.request(activity).wakes.push(Wake {
+                    stack: Default::default(),
                     tid: backend,
                     time_ns: answered * 1000,
                     activity: Activity::Id(served),

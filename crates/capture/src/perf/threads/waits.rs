@@ -1,5 +1,6 @@
 //! Waits from switch records, with the stacks that could be read while they lasted.
 
+use dawdle_assemble::LiveMemory;
 use std::time::{Duration, Instant};
 
 use dawdle_assemble::Assembler;
@@ -13,7 +14,6 @@ use super::{
 };
 use crate::{
     engine::Waiting,
-    machine::live_memory::LiveMemory,
     perf::blocked::{self, Seen},
 };
 

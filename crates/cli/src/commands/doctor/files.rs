@@ -55,26 +55,24 @@ pub fn process_checks(pid: u32, survey: &ProcessSurvey) -> Vec<Check> {
     let mut checks = checks(&survey.files);
     if survey.generated_bytes > 0 {
         let (name, amount) = ("generated code", size(survey.generated_bytes));
-        let runtimes = [
-            ("node --perf-basic-prof ...", "for Node.js"),
-            ("python -X perf ...", "for Python 3.12 or later"),
-            ("java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit ...", "for Java"),
-        ];
         checks.push(match &survey.jit_problem {
             Some(problem) => Check::limited(name, problem, []),
             None if survey.has_jit_names => Check::ok(name, format!("{amount}, named by a perf map or a jitdump")),
+            None if survey.files.iter().any(|file| matches!(file.runtime, Some(Ok(_)))) => {
+                Check::ok(name, format!("{amount}, named by its runtime"))
+            }
             None => Check::limited(
                 name,
-                format!("{amount}, with no perf map or jitdump to name it"),
-                runtimes.map(|(command, note)| Fix::new(command, note)),
+                format!("{amount}, with no perf map or jitdump to name it. Many runtimes have a flag that writes one"),
+                [],
             ),
         });
     }
     checks.push(match survey.has_journal {
         true => Check::ok("requests", "the process marks them with the library"),
-        false => Check::missing(
+        false => Check::limited(
             "requests",
-            "the process has not called the library",
+            "the process has not called the library, so only those on its sockets are found",
             [Fix::new(format!("dawdle probes -p {pid}"), "lists what could mark them instead")],
         ),
     });
@@ -84,6 +82,10 @@ pub fn process_checks(pid: u32, survey: &ProcessSurvey) -> Vec<Check> {
 pub fn checks(files: &[FileSurvey]) -> Vec<Check> {
     let faults = files.iter().filter_map(|file| Some(format!("{}: {}", file.path.display(), file.problem.as_ref()?)));
     let mut checks: Vec<Check> = faults.map(|fault| Check::limited("mapped files", fault, [])).collect();
+    checks.extend(files.iter().filter_map(|file| file.runtime.as_ref()).map(|runtime| match runtime {
+        Ok(title) => Check::ok("runtime", format!("{title}, whose own frames are read with no flag")),
+        Err(why) => Check::missing("runtime", why, []),
+    }));
     // Nothing can be done about the vDSO.
     let mut files: Vec<&FileSurvey> =
         files.iter().filter(|file| file.code_bytes > 0 && file.path.is_absolute()).collect();

@@ -7,8 +7,16 @@ use crate::commands::{report::chain, requests::title};
 
 /// A cause that accounts for less than this many percent of the time says for how long.
 const WHOLE_PERCENT: u64 = 80;
+/// One that accounts for less than one in so many is not told.
+const SLIGHT_ONE_IN: u64 = 12;
 /// A part of the serving side is told if it is at least one in so many of the call.
-const TOLD_ONE_IN: u64 = 4;
+const TOLD_ONE_IN: u64 = 6;
+/// A call that is made again and again also costs its caller's own time, and so is told sooner.
+const MANY_CALLS: usize = 10;
+const REPEATED_TOLD_ONE_IN: u64 = 25;
+const MOST_TOLD: usize = 3;
+
+const BUSY_WITH: &str = "while its thread was busy with";
 
 struct Story {
     columns: usize,
@@ -44,7 +52,7 @@ impl Story {
         });
         let lead = format!("{lead}{}", command.unwrap_or_default());
         if let Some(call) = &part.call {
-            return self.call(call, part.ns, part.cause.as_deref(), &lead);
+            return self.call(call, &part.site, part.ns, part.cause.as_deref(), &lead);
         }
         let aside = match (part.rolled_up, part.samples) {
             _ if part.command.is_some() => String::new(),
@@ -64,7 +72,7 @@ impl Story {
         self.follow(link(part.kind, part.woken_by.is_some()), part.cause.as_deref(), ns);
     }
 
-    fn call(&mut self, call: &CallFacts, ns: u64, cause: Option<&Reason>, lead: &str) {
+    fn call(&mut self, call: &CallFacts, site: &Site, ns: u64, cause: Option<&Reason>, lead: &str) {
         let peer = call.process.as_ref().map_or(fit(&call.peer, 50), |process| fit(process, 20));
         let several = if call.count > 1 { format!("{} × ", count(call.count as u64)) } else { String::new() };
         let waiting = format!("{lead}waiting for {peer} to answer");
@@ -79,12 +87,21 @@ impl Story {
             }
             name => self.lines.extend([waiting, format!("   {several}{name}")]),
         }
+        if site.line.is_some() {
+            self.lines.push(format!("  {}", self.place(site, 2)));
+        }
         let inner = roll_up(&call.parts);
-        match inner.first().filter(|part| part.ns >= ns / TOLD_ONE_IN && part.kind != PartKind::Unknown) {
+        let is_repeated = |part: &Part| part.call.as_ref().is_some_and(|call| call.count >= MANY_CALLS);
+        let is_large = |part: &Part| part.ns >= ns / if is_repeated(part) { REPEATED_TOLD_ONE_IN } else { TOLD_ONE_IN };
+        let mut told = inner.iter().filter(|part| is_large(part) && part.kind != PartKind::Unknown);
+        match told.next() {
             Some(part) if part.ns / WHOLE_PERCENT >= ns / 100 => self.part(part, "which was "),
             Some(part) => self.part(part, &format!("which for {} of that was ", percent(part.ns, ns))),
             None if call.count == 1 => self.follow("behind", cause, ns),
             None => {}
+        }
+        for part in told.take(MOST_TOLD - 1) {
+            self.part(part, &format!("and for {} of the time {peer} was ", percent(part.ns, ns)));
         }
     }
 
@@ -96,6 +113,7 @@ impl Story {
         let waited_on = site.waited_on.as_ref().map(|it| format!(", waiting for {}", fit(&it.words(), 70)));
         let ending = match (site.state, cause.map(|cause| cause.kind), waited_on) {
             (_, _, Some(_)) if kind == PartKind::Cpu => ", reclaiming memory".into(),
+            (_, _, Some(waited_on)) if kind == PartKind::Unscheduled => waited_on,
             _ if kind != PartKind::Wait => String::new(),
             (_, _, waited_on) if site.open => format!("{}, and still was at the end", waited_on.unwrap_or_default()),
             (Some("stopped"), ..) => ", stopped".into(),
@@ -112,7 +130,11 @@ impl Story {
             PartKind::Queued => "waiting for a CPU",
             PartKind::Wait if site.idle => "idle",
             PartKind::Wait => "blocked",
+            PartKind::Unscheduled if is_ready && site.stack.first().is_some_and(|root| root == "runtime.goexit") => {
+                return "waiting in Go's run queue".into();
+            }
             PartKind::Unscheduled if is_ready => return "waiting for a thread to take it up".into(),
+            PartKind::Unscheduled if !site.stack.is_empty() => "parked",
             PartKind::Unscheduled if cause.is_some() => return "parked, with no thread working on it".into(),
             PartKind::Unscheduled => return "parked, waiting for something that was not recorded".into(),
             PartKind::Socket => return "waiting in its socket to be read".into(),
@@ -123,16 +145,33 @@ impl Story {
 
     /// ` in a > b`, leaving `used` columns for other words.
     fn place(&self, site: &Site, used: usize) -> String {
-        let frames: Vec<String> = site.gist.iter().map(|name| chain::without_path(name)).collect();
+        let frames = site.gist.iter().filter(|name| *name != dawdle_profile::marker::GIL);
+        let frames = Vec::from_iter(frames.map(|name| chain::without_path(name)));
+        let source =
+            site.line.as_ref().map(|line| format!(" ({})", fit(with_one_folder(line), 60))).unwrap_or_default();
+        let used = used + source.len();
         let line = chain::lines(&frames, false, self.columns.saturating_sub(used + 4).max(48), 1).concat();
         let line = line.trim_start_matches("… > ");
-        if line.is_empty() { String::new() } else { format!(" in {line}") }
+        if line.is_empty() { String::new() } else { format!(" in {line}{source}") }
     }
 
     /// `effect_ns` is the time that the reason is the cause of.
     fn follow(&mut self, link_words: &str, reason: Option<&Reason>, effect_ns: u64) {
         let Some((reason, fellows)) = reason.map(Reason::past_fellows) else { return };
         let Some(thread) = reason.thread.as_ref().map(|thread| fit(thread, 20)) else { return };
+        if let Some(operation) = reason.site.pause() {
+            let purpose = if operation.contains("GC") || operation.contains("Collect") {
+                "to collect garbage"
+            } else {
+                "at a safepoint"
+            };
+            return self
+                .lines
+                .push(format!("while the JVM had stopped all threads {purpose} ({})", fit(operation, 50)));
+        }
+        if reason.doing.is_some() && reason.ns < effect_ns / SLIGHT_ONE_IN {
+            return;
+        }
         let thread = reason.tid.map_or(thread.clone(), |tid| format!("{thread} ({tid})"));
         let (name, several) = (reason.name.as_deref(), reason.activities as u64);
         let who = match &reason.activity {
@@ -149,6 +188,7 @@ impl Story {
         } else {
             String::new()
         };
+        let link_words = if reason.site.idle && link_words == BUSY_WITH { "until it was given to" } else { link_words };
         let lead = format!("{link_words}{others} {who}");
         let Some(kind) = reason.doing else {
             self.lines.push(format!("{lead}{}", self.place(&reason.site, lead.len())));
@@ -165,16 +205,16 @@ impl Story {
         if reason.is_idle_in_transaction() {
             self.history(reason);
             // Whoever sends it the next statement is beside the point, unless that is a request.
-            return self.follow("for", cause.filter(|cause| cause.name.is_some()), reason.ns);
+            return self.follow("on behalf of", cause.filter(|cause| cause.name.is_some()), reason.ns);
         }
         if let Some(call) = &reason.call {
-            return self.call(call, reason.during.end - reason.during.start, cause, "");
+            return self.call(call, &reason.site, reason.during.end - reason.during.start, cause, "");
         }
         self.lines.push(self.doing(kind, &reason.site, false, cause, 0));
         if kind != PartKind::Wait || cause.is_none_or(|cause| cause.thread.is_none()) {
             self.history(reason);
         }
-        self.follow(link(kind, false), cause, reason.ns / several.max(1));
+        self.follow(link(kind, reason.is_woken), cause, reason.ns / several.max(1));
     }
 
     /// The requests that may have taken the lock, where the thread's own at the time need not be the one.
@@ -197,11 +237,15 @@ impl Story {
     }
 }
 
+fn with_one_folder(path: &str) -> &str {
+    path.rmatch_indices('/').nth(1).map_or(path, |(at, _)| &path[at + 1..])
+}
+
 fn link(effect: PartKind, is_woken: bool) -> &'static str {
     match effect {
         _ if is_woken => "until it was woken by",
         PartKind::Queued => "while the CPU ran",
-        PartKind::Unscheduled | PartKind::Socket => "while its thread was busy with",
+        PartKind::Unscheduled | PartKind::Socket => BUSY_WITH,
         _ => "behind",
     }
 }

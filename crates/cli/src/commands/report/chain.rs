@@ -52,6 +52,9 @@ pub fn shorten(name: &str, columns: usize) -> String {
         let names = Vec::from_iter(list.split(" or ").map(|name| shorten(name, columns / 3)));
         return names.join(" or ") + FOLDED;
     }
+    if let Some(nested) = nested_in_python(name).or_else(|| without_java_package(name).map(String::from)) {
+        return nested;
+    }
     let (short, kept_depth) = (without_arguments(name), usize::from(name.starts_with('<')));
     let mut rest = short.as_str();
     // Java's packages.
@@ -75,12 +78,41 @@ pub fn without_path(name: &str) -> String {
     if let Some(list) = name.strip_suffix(FOLDED) {
         return Vec::from_iter(list.split(" or ").map(without_path)).join(" or ") + FOLDED;
     }
+    if let Some(nested) = nested_in_python(name) {
+        return nested;
+    }
+    // A package of Go's goes by the end of its path.
+    if let Some((_, in_package)) =
+        name.rsplit_once('/').filter(|(path, rest)| !path.contains([' ', '[', '<']) && rest.contains('.'))
+    {
+        return in_package.into();
+    }
+    if let Some(in_class) = without_java_package(name) {
+        return in_class.into();
+    }
     let short = without_arguments(name).replace("<>", "");
     let start = short.rmatch_indices("::").nth(1).filter(|_| !name.starts_with('<')).map_or(0, |(at, _)| at + 2);
     // A module's name adds little to a free function's.
     let is_module =
         |(owner, _): &(&str, &str)| start > 0 && owner.starts_with(char::is_lowercase) && !short.ends_with('}');
     short[start..].split_once("::").filter(is_module).map_or(&short[start..], |(_, function)| function).into()
+}
+
+/// Packages are in lower case, and a class is not.
+fn without_java_package(name: &str) -> Option<&str> {
+    let (package, _) = name.rsplit_once('.')?.0.rsplit_once('.')?;
+    let (rest, is_plain) =
+        (&name[package.len() + 1..], |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'.');
+    (package.contains('.') && package.bytes().all(is_plain) && rest.starts_with(char::is_uppercase)).then_some(rest)
+}
+
+/// Its own name, for a function that is defined inside another. One without a name goes by that other: `buy.<lambda>`.
+fn nested_in_python(name: &str) -> Option<String> {
+    let Some((outer, own)) = name.rsplit_once(".<locals>.") else {
+        return (name.ends_with('>') && name.contains(".<")).then(|| name.into());
+    };
+    let outer = outer.rsplit_once('.').map_or(outer, |(_, last)| last);
+    Some(if own.starts_with('<') { format!("{outer}.{own}") } else { own.into() })
 }
 
 fn without_arguments(name: &str) -> String {
@@ -116,6 +148,10 @@ mod tests {
         assert_eq!(
             ["std::sync::Mutex<T>::lock", "std::thread::sleep", "read"].map(without_path),
             ["Mutex::lock", "sleep", "read"]
+        );
+        assert_eq!(
+            ["Shop.buy.<locals>.<listcomp>", "atomic.<locals>.inner"].map(without_path),
+            ["buy.<listcomp>", "inner"]
         );
     }
 

@@ -1,6 +1,6 @@
 //! What a report opens with: the few things that stand out, and the longest stalls.
 
-use dawdle_analysis::{Overview, Row, Stall};
+use dawdle_analysis::{Awaited, Overview, Pauses, Row, Stall};
 use dawdle_text::{counted, fit, fit_name, percent, time, wrap};
 
 use super::chain;
@@ -10,6 +10,7 @@ use crate::{
 };
 
 const MOST_SENTENCES: usize = 3;
+const MOST_PAUSES: usize = 3;
 const INDENT: usize = 18;
 /// Less thread time than this says nothing.
 const LEAST_NS: u64 = 20_000_000;
@@ -34,7 +35,24 @@ pub fn sentences(overview: &Overview, stalls: &[Stall]) -> Vec<String> {
             story::in_a_sentence(&stall.part)
         )
     });
-    let blocked = overview.blocked.first().filter(|row| has(row.ns, 20)).map(|row| {
+    let is_on_gil = |row: &&Row| row.waited_on.as_ref().is_some_and(|it| it.kind == Awaited::Gil);
+    let gil = has(overview.gil_ns, 5).then(|| {
+        let cause = overview
+            .blocked
+            .iter()
+            .find(is_on_gil)
+            .and_then(|row| row.cause.as_ref().filter(|it| it.holder && it.ns >= row.ns / 2));
+        let holder = cause.map(|cause| format!(", mostly while it was held{}", place(&cause.stack)));
+        format!("{} of the time was lost waiting for the GIL{}.", share(overview.gil_ns), holder.unwrap_or_default())
+    });
+    let garbage = (has(overview.garbage_collection_ns, 1) && overview.garbage_collection_ns >= times.running_ns / 10)
+        .then(|| {
+            format!(
+                "Garbage collection takes {} of the running time.",
+                percent(overview.garbage_collection_ns, times.running_ns)
+            )
+        });
+    let blocked = overview.blocked.iter().find(|row| !is_on_gil(row)).filter(|row| has(row.ns, 20)).map(|row| {
         let waiting =
             row.waited_on.as_ref().map_or("blocked".into(), |it| format!("waiting for {}", fit(&it.words(), 70)));
         let cause = row.cause.as_ref().filter(|cause| cause.ns >= row.ns / 2).and_then(|cause| match &cause.thread {
@@ -52,8 +70,9 @@ pub fn sentences(overview: &Overview, stalls: &[Stall]) -> Vec<String> {
     let running = overview.running.first().filter(is_hot).filter(|row| !row.stack.is_empty());
     let running = running
         .map(|row| format!("{} of the running time is{}.", percent(row.ns, times.running_ns), place(&row.stack)));
-    let mut found =
-        Vec::from_iter([throttled, stalled, blocked, queued, running].into_iter().flatten().take(MOST_SENTENCES));
+    let mut found = Vec::from_iter(
+        [throttled, stalled, gil, blocked, garbage, queued, running].into_iter().flatten().take(MOST_SENTENCES),
+    );
     if found.is_empty() {
         found.push(if times.idle_ns / 10 > busy_ns {
             "Nothing stands out: the threads were mostly waiting for work.".into()
@@ -77,6 +96,26 @@ fn thread(stall: &Stall) -> String {
 
 pub fn lines(sentences: &[String], columns: usize) -> Vec<String> {
     wrap(&sentences.join(" "), columns)
+}
+
+pub fn pause_lines(pauses: &[Pauses]) -> Vec<String> {
+    let line = |pauses: &Pauses| {
+        let each = match pauses.count {
+            1 => "once,".into(),
+            count => format!("{}, the longest {}", counted(count, "time"), time(pauses.longest_ns)),
+        };
+        let (what, who) = (fit(&pauses.operation, 40), fit(&pauses.process, 20));
+        format!(
+            "{:>9}{:9}{what} in {who} ({}) {DIM}{each} at {}{DIM:#}",
+            time(pauses.ns),
+            "",
+            pauses.pid,
+            time(pauses.offset_ns)
+        )
+    };
+    let shown = Vec::from_iter(pauses.iter().filter(|pauses| pauses.ns >= LEAST_NS / 2).take(MOST_PAUSES).map(line));
+    let heading = shown.first().map(|_| [String::new(), format!("{:INDENT$}{BOLD}Pauses{BOLD:#}", "")]);
+    heading.into_iter().flatten().chain(shown).collect()
 }
 
 pub fn stall_lines(stalls: &[Stall], columns: usize) -> Vec<String> {

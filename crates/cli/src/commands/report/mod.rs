@@ -94,8 +94,10 @@ impl Sheet<'_> {
         let overview = overview(self.view, diagnosis, self.arguments.top.unwrap_or(DEFAULT_OVERVIEW_ROWS));
         let has_time = overview.threads > 0 && self.view.profile.unit.is_none();
         let findings = if has_time { headline::sentences(&overview, &diagnosis.stalls) } else { Vec::new() };
+        let pauses = if has_time { dawdle_analysis::pauses(self.view) } else { Vec::new() };
         if self.arguments.json {
             let mut document = json!(overview);
+            document["pauses"] = json!(pauses);
             (document["findings"], document["stalls"]) = (json!(findings), json!(diagnosis.stalls));
             return Body::Json(document);
         }
@@ -105,6 +107,7 @@ impl Sheet<'_> {
             .rev()
             .map(|count| headline::stall_lines(&diagnosis.stalls[..count], self.columns));
         opening.extend(fitting.into_iter().find(|lines| lines.len() <= self.lines / 3).unwrap_or_default());
+        opening.extend(headline::pause_lines(&pauses));
         let room = self.arguments.top.is_none().then_some(self.lines.saturating_sub(opening.len()));
         let mut lines = overview::lines(&self.view.profile, &overview, self.is_filtered, self.columns, room);
         lines.splice(1..1, opening);

@@ -124,7 +124,7 @@ fn row_lines(part: &Part<'_>, row: &Row, busy_ns: u64, columns: usize) -> Vec<St
         let (ns, share) = if at == 0 { (weight(row.ns, part.unit), share.as_str()) } else { Default::default() };
         *line = format!("{ns:>9}{share:>7}  {line}");
     }
-    if let Some(waited_on) = row.waited_on.as_ref().filter(|it| it.kind != Awaited::Lock) {
+    if let Some(waited_on) = row.waited_on.as_ref().filter(|it| !matches!(it.kind, Awaited::Lock | Awaited::Gil)) {
         lines.push(format!("{:INDENT$}  {DIM}waiting for {}{DIM:#}", "", fit(&waited_on.words(), room - 14)));
     }
     // A thread that held the CPU for a small part of the time is no explanation.

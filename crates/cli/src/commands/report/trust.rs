@@ -93,9 +93,7 @@ fn hint(module: &Unnamed) -> Option<String> {
 fn remedy(module: &Unnamed) -> Option<String> {
     Some(match (&module.debug_package, &module.build_id) {
         _ if module.kind == ModuleKind::Jit.word() => {
-            "have the runtime write a perf map: node --perf-basic-prof, python -X perf, or \
-             java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
-                .into()
+            "have the runtime write a perf map, if it is not one that dawdle reads".into()
         }
         // Nothing would name the vDSO's inner functions, or what a debug file leaves out.
         _ if module.kind != ModuleKind::Elf.word() || module.has_debug_info || !module.path.starts_with('/') => {

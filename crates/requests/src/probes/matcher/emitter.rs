@@ -133,7 +133,7 @@ impl Emitter<'_> {
 
     /// Threads may work for it unseen.
     pub fn lose_track(&mut self, id: u64) {
-        self.say(RequestChange::Partial(id));
+        self.say(RequestChange::Partial(id, true));
     }
 
     /// 0 is none.

@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 
-use httparse::{EMPTY_HEADER, Header, Status};
+use httparse::{EMPTY_HEADER, Error::TooManyHeaders, Header, Status};
 
 use super::web::{self, Head};
 use crate::sockets::protocol::{Message, Protocol, Side, Step, line};
 
 const MOST_HEADERS: usize = 96;
+/// Making room for all would take longer than parsing most messages does.
+const USUAL_HEADERS: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 enum Expecting {
@@ -58,16 +60,21 @@ enum Body {
 fn body(headers: &[Header<'_>]) -> Body {
     let length = || str::from_utf8(value(headers, "content-length")?).ok()?.trim().parse::<u64>().ok();
     match value(headers, "transfer-encoding") {
-        Some(codings) if codings.to_ascii_lowercase().ends_with(b"chunked") => Body::Chunked,
+        Some(codings) if codings.last_chunk::<7>().is_some_and(|last| last.eq_ignore_ascii_case(b"chunked")) => {
+            Body::Chunked
+        }
         _ => length().map_or(Body::Untold, Body::Bytes),
     }
 }
 
 impl Http1 {
-    fn request(&mut self, bytes: &[u8], is_cut: bool, out: &mut Vec<Message>) -> Step {
-        let mut headers = [EMPTY_HEADER; MOST_HEADERS];
+    fn request<const HEADERS: usize>(&mut self, bytes: &[u8], is_cut: bool, out: &mut Vec<Message>) -> Step {
+        let mut headers = [EMPTY_HEADER; HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         let (parsed, method, path) = (request.parse(bytes), request.method, request.path);
+        if parsed == Err(TooManyHeaders) && HEADERS < MOST_HEADERS {
+            return self.request::<MOST_HEADERS>(bytes, is_cut, out);
+        }
         let (Some(method), false) = (method, parsed == Ok(Status::Partial) && !is_cut) else {
             return if parsed.is_ok() { Step::More } else { Step::Lost };
         };
@@ -96,10 +103,13 @@ impl Http1 {
         }))
     }
 
-    fn answer(&mut self, bytes: &[u8], is_cut: bool, out: &mut Vec<Message>) -> Step {
-        let mut headers = [EMPTY_HEADER; MOST_HEADERS];
+    fn answer<const HEADERS: usize>(&mut self, bytes: &[u8], is_cut: bool, out: &mut Vec<Message>) -> Step {
+        let mut headers = [EMPTY_HEADER; HEADERS];
         let mut response = httparse::Response::new(&mut headers);
         let (parsed, code) = (response.parse(bytes), response.code);
+        if parsed == Err(TooManyHeaders) && HEADERS < MOST_HEADERS {
+            return self.answer::<MOST_HEADERS>(bytes, is_cut, out);
+        }
         let (Some(code), false) = (code, parsed == Ok(Status::Partial) && !is_cut) else {
             return if parsed.is_ok() { Step::More } else { Step::Lost };
         };
@@ -107,7 +117,7 @@ impl Http1 {
             return Step::Took(head as u64);
         }
         let method = self.unanswered.pop_front().unwrap_or(Method::Other);
-        out.push(Message::Replied(0, web::reply(code.to_string().as_bytes())));
+        out.push(Message::Replied(0, web::reply(&[100, 10, 1].map(|unit| b'0' + (code / unit % 10) as u8))));
         out.extend(value(&headers, "content-type").is_some_and(web::is_event_stream).then_some(Message::Streams(0)));
         let Ok(Status::Complete(head)) = parsed else { return Step::Lost };
         let is_tunnel = code == 101 || method == Method::Connect && code / 100 == 2;
@@ -130,8 +140,8 @@ impl Protocol for Http1 {
     fn parse(&mut self, side: Side, bytes: &[u8], is_cut: bool, out: &mut Vec<Message>) -> Step {
         let expecting = &mut self.expecting[side as usize];
         match (*expecting, side) {
-            (Expecting::Head, Side::Request) => self.request(bytes, is_cut, out),
-            (Expecting::Head, Side::Answer) => self.answer(bytes, is_cut, out),
+            (Expecting::Head, Side::Request) => self.request::<USUAL_HEADERS>(bytes, is_cut, out),
+            (Expecting::Head, Side::Answer) => self.answer::<USUAL_HEADERS>(bytes, is_cut, out),
             (Expecting::Chunk, _) => match httparse::parse_chunk_size(bytes) {
                 Ok(Status::Complete((header, 0))) => {
                     *expecting = Expecting::Trailer;

@@ -9,7 +9,7 @@ mod mysql;
 mod postgres;
 mod redis;
 mod uwsgi;
-mod web;
+pub(super) mod web;
 
 use super::protocol::{Protocol, Side};
 

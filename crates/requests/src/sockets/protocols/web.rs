@@ -36,11 +36,16 @@ impl Head<'_> {
         Begin {
             key,
             name: name(&text, self.is_cut, Style::Url).into(),
-            target: FxBuildHasher.hash_one(&text) | 1,
+            target: target_of(&text),
             trace: trace(self.traceparent),
             is_stream: false,
         }
     }
+}
+
+/// See [`Begin::target`].
+pub fn target_of(method_and_target: &[u8]) -> u64 {
+    FxBuildHasher.hash_one(method_and_target) | 1
 }
 
 pub fn reply(status: &[u8]) -> Reply {

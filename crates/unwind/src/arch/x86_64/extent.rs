@@ -1,4 +1,4 @@
-//! How far a function goes that has neither a size nor an unwind entry, by its control flow.
+//! Following control flow: how far a function goes that has neither a size nor an unwind entry, and what runs next.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -40,6 +40,25 @@ pub fn reachable_code(code: &[Section], span: Range<u64>) -> Vec<Range<u64>> {
     ranges
 }
 
+/// The addresses of the instructions that are likely to run from `start` on, in `code` at `address`. A loop is gone round
+/// once, and no other branch is taken.
+pub fn likely_path(code: &[u8], address: u64, start: u64) -> impl Iterator<Item = u64> {
+    let mut taken = Vec::new();
+    std::iter::successors(Some(start), move |&at| {
+        let bytes = code.get(usize::try_from(at.checked_sub(address)?).ok()?..)?;
+        let instruction = iced_x86::Decoder::with_ip(64, bytes, at, iced_x86::DecoderOptions::NONE).decode();
+        match instruction.flow_control() {
+            FlowControl::UnconditionalBranch => Some(instruction.near_branch_target()),
+            FlowControl::ConditionalBranch if instruction.near_branch_target() <= at && !taken.contains(&at) => {
+                taken.push(at);
+                Some(instruction.near_branch_target())
+            }
+            FlowControl::IndirectBranch | FlowControl::Return | FlowControl::Exception => None,
+            _ => Some(instruction.next_ip()),
+        }
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -56,6 +75,12 @@ mod tests {
         assert_eq!(reached(b"\xf3\x0f\x1e\xfa\xeb\x80\x90\xc3"), [(0, 6)]);
         // je 1f; ret; nop; 1: call 2f; jmp *(%rbx); nop; 2: ret; nop
         assert_eq!(reached(b"\x74\x02\xc3\x90\xe8\x03\0\0\0\xff\x23\x90\xc3\x90"), [(0, 3), (4, 11), (12, 13)]);
+    }
+
+    #[test]
+    fn the_likely_path_goes_round_a_loop_once() {
+        // 0: nop; je 6; nop; jne 0; 6: ret
+        assert_eq!(Vec::from_iter(likely_path(b"\x90\x74\x03\x90\x75\xfa\xc3", 0, 3)), [3, 4, 0, 1, 3, 4, 6]);
     }
 
     #[test]

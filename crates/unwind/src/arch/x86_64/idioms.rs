@@ -116,12 +116,16 @@ pub(crate) fn entry_point(code: &[Section], entry: u64) -> Option<Range<u64>> {
 
 /// The step out of a function that keeps a frame pointer but, at the instruction in `code`, has none set up.
 pub(crate) fn frameless_step(code: u64) -> Option<Step> {
-    let depth = match code.to_le_bytes() {
+    Some(Step::called(SP, frameless_depth(code)? as i32, Location::Same))
+}
+
+/// For such a place, how far above the stack pointer the caller's is.
+pub fn frameless_depth(code: u64) -> Option<u64> {
+    Some(match code.to_le_bytes() {
         // push %rbp; ret; ret $n; endbr64
         [0x55 | 0xc3 | 0xc2, ..] | [0xf3, 0x0f, 0x1e, 0xfa, 0x55, ..] => 8,
         // mov %rsp,%rbp
         [0x48, 0x89, 0xe5, ..] | [0x48, 0x8b, 0xec, ..] => 16,
         _ => return None,
-    };
-    Some(Step::called(SP, depth, Location::Same))
+    })
 }

@@ -54,7 +54,7 @@ impl Registers {
         (self.known >> register.0 & 1 == 1).then(|| self.values[usize::from(register.0)])
     }
 
-    pub(crate) fn set(&mut self, register: Register, value: Option<u64>) {
+    pub fn set(&mut self, register: Register, value: Option<u64>) {
         self.values[usize::from(register.0)] = value.unwrap_or(0);
         self.known = self.known & !(1 << register.0) | RegisterSet::from(value.is_some()) << register.0;
     }
