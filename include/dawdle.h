@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-/* ---- Requests and activities: docs/library.md ----
+/* ---- Requests and activities: docs/reference/library.md ----
  *
  * There is nothing to set up. No call blocks, fails or changes errno, and with no recorder each costs a few loads and
  * stores. */
@@ -34,7 +34,7 @@ void dawdle_begin(uint64_t id, const char *name);
 /* Request `id` is done. Any thread of the process may say so. */
 void dawdle_end(uint64_t id);
 
-/* ---- Self-profiling, with no privileges and no recorder: docs/self-profiling.md ----
+/* ---- Self-profiling, with no privileges and no recorder: docs/reference/self-profiling.md ----
  *
  * Any thread may use a sampler. A NULL sampler, and one that a forked child has inherited, does nothing. The functions
  * marked async-signal-safe also leave errno as it is. */

@@ -78,7 +78,8 @@ fn a_named_variable_and_the_opentelemetry_context_in_every_tls_model() {
             "env GLIBC_TUNABLES=glibc.rtld.optional_static_tls=0 ./host 1 ./tagged",
         ),
     ] {
-        lab.build("tagged.c", flags);
+        let descriptors = if cfg!(target_arch = "aarch64") { "dialect=desc" } else { "dialect=gnu2" };
+        lab.build("tagged.c", &flags.replace("dialect=gnu2", descriptors));
         let recording = lab.record(&format!("--activity-variable request_id -- {command}"));
         println!("{flags} {command}");
         assert_carries(&recording, "by_variable", "activity", json!("5"));

@@ -151,12 +151,12 @@ fn generated_code_is_noticed_with_and_without_its_names() {
 fn what_cannot_be_looked_at_is_a_plain_error() {
     let Some(lab) = Lab::without_root(&[]) else { return };
     lab.run("mkfifo pipe; echo '#!/bin/sh' > script; head -c 100 /bin/sh > cut; cp /bin/sh \"$(printf 'a\\033[2Jb')\"");
-    lab.run("(head -c 18 /bin/sh; printf '\\267'; tail -c +20 /bin/sh) > arm");
+    lab.run("(head -c 18 /bin/sh; printf '\\363'; tail -c +20 /bin/sh) > riscv");
     let cases = [
         ("pipe", "not a regular file"),
         ("script", "For a script"),
         ("cut", "outside the file"),
-        ("arm", "not for x86-64"),
+        ("riscv", "would get no user stacks"),
         ("absent", "no such file"),
         ("$$", "write -p"),
         ("-p 4194305", "there is no process"),

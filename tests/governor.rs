@@ -94,3 +94,26 @@ fn sockets_that_cost_too_much_are_read_in_turns_and_give_no_count() {
     );
     assert!(lab.run("dawdle requests").contains("sockets were not read for"));
 }
+
+#[test]
+fn without_a_budget_the_periods_are_watched_only_where_the_ticks_are_many() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let cpus = std::thread::available_parallelism().unwrap().get();
+    for (ticks_a_second, is_watched) in [(2000, false), (46_000, true)] {
+        let stats = lab.record(&format!("-F {} -- sleep 0.3", ticks_a_second / cpus)).stats;
+        assert_eq!(stats["governor"]["longest_period_ns"].as_u64().is_some_and(|ns| ns > 0), is_watched, "{stats}");
+    }
+}
+
+#[test]
+fn the_parsing_of_pipelined_requests_counts_towards_the_budget() {
+    let Some(lab) = Lab::new(&["redis-server", "redis-benchmark", "redis-cli"]) else { return };
+    let server = lab.spawn("redis-server --port 0 --unixsocket socket --save '' --logfile log");
+    crate::harness::eventually("Redis answers", || lab.attempt("redis-cli -s socket ping").stdout.contains("PONG"));
+    // The kernel sees few reads, and each has hundreds of requests.
+    let recorder = lab.attach(&format!("--max-overhead 20 -p {}", server.pid()));
+    lab.run("redis-benchmark -s socket -c 1 -P 400 -n 2000000 -t get -q");
+    recorder.interrupt();
+    let groups = lab.json("dawdle requests --json")["groups"].take();
+    assert!(groups[0]["count"].is_null() && groups[0]["seen"].as_u64() > Some(0), "{groups}");
+}

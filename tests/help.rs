@@ -2,7 +2,7 @@
 
 use crate::harness::Lab;
 
-fn commands(lab: &Lab) -> Vec<String> {
+pub fn commands(lab: &Lab) -> Vec<String> {
     let help = lab.run("dawdle -h");
     let rows = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|row| !row.is_empty());
     let names = rows.filter(|row| !row.starts_with("   ")).filter_map(|row| row.split_whitespace().next());

@@ -1,4 +1,4 @@
-//! What is past a limit of `docs/limits.md` is refused, or cut and marked, in little time and memory.
+//! What is past a limit of `docs/reference/limits.md` is refused, or cut and marked, in little time and memory.
 
 use std::fs;
 

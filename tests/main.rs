@@ -24,6 +24,7 @@ mod hostile;
 mod kernels;
 mod limits;
 mod made_up;
+mod manual;
 mod names;
 mod oracle;
 mod page;

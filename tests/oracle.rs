@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dawdle_profile::{End, Profile};
+use dawdle_profile::{End, Profile, State};
 
 use crate::harness::Lab;
 
@@ -26,7 +26,8 @@ fn hex(digits: &str) -> u64 {
 }
 
 fn compare(lab: &Lab) -> Verdict {
-    let recording = lab.record("--check-walker -F 10000 -- ./stepped");
+    let is_traced = cfg!(target_arch = "aarch64");
+    let recording = lab.record(&format!("--check-walker -F {} -- ./stepped", if is_traced { 1000 } else { 10_000 }));
     recording.assert_walkers_agree();
     let (mut bases, mut steps) = (HashMap::new(), Vec::new());
     for line in recording.stdout.lines() {
@@ -44,7 +45,8 @@ fn compare(lab: &Lab) -> Verdict {
     }
 
     let profile = Profile::parse(&std::fs::read(lab.path("profile.dawdle")).unwrap()).unwrap();
-    let waits: Vec<_> = profile.events.iter().filter(|event| event.wait().is_some()).collect();
+    let is_step = |wait: &dawdle_profile::Wait| !is_traced || wait.state == State::Stopped;
+    let waits: Vec<_> = profile.events.iter().filter(|event| event.wait().is_some_and(is_step)).collect();
     let mut verdict = Verdict { steps: steps.len(), walked: 0, cut: 0 };
     for step in steps {
         let first = waits.get(waits.partition_point(|wait| wait.time_ns < step.asleep.start));
@@ -57,7 +59,7 @@ fn compare(lab: &Lab) -> Verdict {
             frame.names.first().is_some_and(|name| profile.string(name.function) == "on_step")
         };
         // After the handler comes the signal trampoline. A caller's frame has an address within its call.
-        let interrupted = &frames[frames.iter().position(is_handler).unwrap() + 2..];
+        let interrupted = &frames[if is_traced { 0 } else { frames.iter().position(is_handler).unwrap() + 2 }..];
         let place = |(depth, frame): (usize, &&dawdle_profile::Frame)| {
             bases[profile.module(frame.module).file_name()] + frame.address + u64::from(depth > 0)
         };
@@ -69,6 +71,9 @@ fn compare(lab: &Lab) -> Verdict {
             "at {module}+{address:#x}: {ours:x?}, and truly {:x?}",
             step.places
         );
+        if is_cut {
+            println!("at {module}+{address:#x}, {:?} after {ours:x?}", wait.stack.end);
+        }
         verdict.walked += 1;
         verdict.cut += usize::from(is_cut);
     }
@@ -77,6 +82,17 @@ fn compare(lab: &Lab) -> Verdict {
 }
 
 #[test]
+#[cfg(target_arch = "aarch64")]
+fn the_true_callers_with_and_without_signed_return_addresses() {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    for flags in ["-mbranch-protection=none", "-mbranch-protection=standard -fno-omit-frame-pointer"] {
+        lab.build("stepped.c", &format!("{flags} -Wl,-z,lazy -lm"));
+        assert_eq!(compare(&lab).cut, 0, "{flags}");
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
 fn the_same_frames_as_libgcc() {
     let Some(lab) = Lab::new(&["gcc"]) else { return };
     lab.build("stepped.c", "-DLIBGCC -Wl,-z,lazy -lm");

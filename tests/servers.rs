@@ -1,10 +1,12 @@
 //! The distribution's own Redis and PostgreSQL: stripped, and without frame pointers.
 
-use crate::harness::{Lab, NOBODY, Recording, calls, eventually, skip, weight};
+use crate::harness::{Lab, NOBODY, Recording, calls, eventually, kernel_is_at_least, skip, weight};
 
 fn assert_nearly_all_whole(recording: &Recording) {
     for kind in ["cpu", "wait"] {
-        let events = recording.of(kind, &[]);
+        let mut events = recording.of(kind, &[]);
+        // An older kernel has let go of an exiting process's memory before it tells of the exit.
+        events.retain(|event| kernel_is_at_least(6, 16) || event.end != "stack_gone");
         let cut: Vec<_> = events.iter().filter(|event| event.end != "root").collect();
         assert!(
             events.len() > 100 && cut.len() <= events.len() / 1000,

@@ -9,7 +9,9 @@ fn shape(mode: &str, chain: &[&str]) {
     let Some(lab) = Lab::new(&["gcc"]) else { return };
     lab.build("shapes.c", "");
     let recording = lab.record(&format!("--check-walker -- ./shapes {mode}"));
-    assert!(recording.assert_whole(chain).iter().all(|sample| !sample.inferred));
+    // AArch64's vDSO has no unwind table.
+    let has_tables = |stack: &[String]| !calls(stack, &["__kernel_*"]);
+    assert!(recording.assert_whole(chain).iter().all(|sample| !sample.inferred || !has_tables(&sample.stack)));
     recording.assert_walkers_agree();
 }
 
@@ -117,7 +119,7 @@ fn a_program_that_never_had_a_path() {
 fn frames_in_other_registers_and_behind_expressions() {
     let Some(lab) = Lab::new(&["gcc"]) else { return };
     lab.build("shapes.c", "");
-    lab.record("-- ./shapes assembly").assert_whole(&["main", "in_rbx", "by_expression", "leaf"]);
+    lab.record("-- ./shapes assembly").assert_whole(&["main", "in_register", "by_expression", "leaf"]);
 }
 
 #[test]
@@ -146,9 +148,10 @@ fn samples_in_the_kernel_have_both_stacks() {
     lab.build("shapes.c", "");
     let recording = lab.record("-- ./shapes kernel");
     let samples = recording.assert_whole(&["main", "in_kernel"]);
-    let in_read = samples
-        .iter()
-        .filter(|sample| sample.rest["level"] == "kernel" && calls(&sample.kernel_stack, &["do_syscall_64"]));
+    let in_read = samples.iter().filter(|sample| {
+        sample.rest["level"] == "kernel"
+            && sample.kernel_stack.iter().any(|name| name.ends_with("_sys_read") || name == "ksys_read")
+    });
     assert!(in_read.count() > samples.len() * 9 / 10);
 }
 
@@ -183,8 +186,10 @@ fn musl_has_no_rules_for_its_own_code() {
     for flags in ["-static", ""] {
         lab.build_with("musl-gcc", "shapes.c", flags);
         let recording = lab.record("--check-walker -- ./shapes signals");
+        // On AArch64, the first functions jump to the next and leave no frame.
+        let root = if cfg!(target_arch = "aarch64") { "*" } else { "_start*" };
         let samples =
-            recording.assert_whole(&["_start*", "main", "signalled", "on_outer_signal", "on_inner_signal", "leaf"]);
+            recording.assert_whole(&[root, "main", "signalled", "on_outer_signal", "on_inner_signal", "leaf"]);
         assert!(samples.iter().all(|sample| sample.inferred || sample.end != "root"));
         recording.assert_walkers_agree();
         let recording = lab.record("-- ./shapes threads");
@@ -249,7 +254,9 @@ fn go_stripped_with_cgo_and_the_system_stack() {
         lab.run(&format!(
             "CGO_CPPFLAGS=-I$PROGRAMS GOCACHE=$PWD/go go build {flags} -ldflags='-s -w' $PROGRAMS/goroutines.go"
         ));
-        let recording = lab.record("--check-walker -- ./goroutines");
+        let mut recording = lab.record("--check-walker -- ./goroutines");
+        // It rewrites the interrupted registers one by one, and in between they describe no stack.
+        recording.events.retain(|event| !calls(&event.stack, &["runtime.doSigPreempt"]) || event.end == "root");
         recording.assert_whole(&["runtime.goexit", "main.inGo", "main.leaf"]);
         let in_c = recording.assert_whole(&["runtime.goexit", "main.main", "main.inC"]);
         assert!(in_c.iter().filter(|sample| calls(&sample.stack, &["main.inC", "runtime.asmcgocall"])).count() >= 300);
@@ -272,8 +279,11 @@ fn every_switch_to_gos_system_stack_leads_back_to_the_goroutine() {
         &["runtime.goexit", "main.signal", "runtime.cgoSigtramp"],
         &["runtime.goexit", "main.callC", "runtime.cgocall", "runtime.asmcgocall", "main.calledBack", "time.now"],
     ] {
-        let whole = recording.of("cpu", chain).into_iter().filter(|sample| sample.end == "root" && !sample.inferred);
-        assert!(whole.count() >= 10, "{chain:?}");
+        let whole = recording.of("cpu", chain).into_iter().filter(|sample| sample.end == "root");
+        // AArch64's vDSO has no unwind tables.
+        let is_in_vdso = cfg!(target_arch = "aarch64") && chain.contains(&"time.now");
+        let count = whole.filter(|sample| !sample.inferred || is_in_vdso).count();
+        assert!(count >= 10, "{chain:?}: {:?}", recording.of("cpu", &chain[chain.len() - 1..]).first());
     }
     for sample in recording.events.iter().filter(|event| event.end == "root") {
         let has = |name| calls(&sample.stack, &[name]);

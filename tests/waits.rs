@@ -124,7 +124,7 @@ fn waits_that_outlast_the_recording_are_open_and_a_deadlock_is_not_idle() {
     let report = lab.run("dawdle report");
     let (blocked, idle) = report.split_once("Blocked").unwrap().1.split_once("Idle").unwrap();
     assert!(blocked.contains("deadlock > take_both > ") && blocked.contains("still waiting at the end"), "{report}");
-    assert!(idle.contains("main > event_loop > epoll_wait"), "{report}");
+    assert!(idle.contains("main > event_loop > epoll_"), "{report}");
 }
 
 #[test]

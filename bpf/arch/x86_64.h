@@ -3,25 +3,19 @@
 #pragma once
 #include "common/kernel.h"
 
-// DWARF's numbers.
-enum { FP = 6, SP = 7, GO_G = 14, REGISTER_COUNT = 16 };
-// Those of a function's result and arguments, in C and in Go.
+// By DWARF's numbers, for probes: a function's result and arguments in C and in Go, and the registers that it keeps.
 enum { RESULT = 0, C_ARGUMENT_0 = 5, C_ARGUMENT_1 = 4, C_ARGUMENT_3 = 2, GO_ARGUMENT_0 = 0, GO_ARGUMENT_1 = 3 };
-enum { SAVED_COUNT = 6, RED_ZONE = 128, PAGE_BYTES = 4096, ADDRESS_BITS = 56 };
-// What a call pushes, and the alignment of the stack pointer before it does.
-enum { RETURN_ADDRESS_BYTES = 8, STACK_ALIGNMENT = 16 };
+enum { PROBED_SP = 7, PROBED_GO_G = 14, PROBED_COUNT = 16 };
+#define PROBED_SAVED {6, 3, 12, 13, 14, 15}
+enum { HAS_LINK_REGISTER = 0, RETURN_ADDRESS_BYTES = 8, RED_ZONE = 128 };
 enum { LONGEST_INSTRUCTION = 15, BREAKPOINT = 0xcc };
-// A bit for each register.
-typedef u16 register_set;
-#define CALLEE_SAVED {FP, 3, 12, 13, 14, 15}
 
 // Where a signal trampoline's stack holds each register.
 #define SIGNAL_SLOTS {144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96}
 enum { SIGNAL_PC_SLOT = 168 };
-// From the thread pointer, of the vector that has each library's thread-local block.
-enum { DTV_OFFSET = 8 };
 // From the thread pointer, of Go's running `g` in most programs.
 enum { USUAL_GO_G_OFFSET = -8 };
+enum { SYSTEMSTACK_BYTES = 8, CGO_DEPTH_SLOT = 0, CGO_G_SLOT = 8 };
 
 // The kernel's pt_regs, which is ABI.
 struct entry_registers {
@@ -31,33 +25,10 @@ struct entry_registers {
 INLINE int is_user_mode(const struct entry_registers *registers) { return (registers->cs & 3) == 3; }
 INLINE int is_32_bit(const struct entry_registers *registers) { return (u16)registers->cs == 0x23; }
 
-// A system call's result is this until it has one, which is just before the hook on `sys_exit`.
-enum { NO_SUCH_CALL = -38 };
 enum { SYS_SIGRETURN = 15, SYS_EXECVE = 59, SYS_EXIT = 60, SYS_EXIT_GROUP = 231, SYS_EXECVEAT = 322 };
 
-// With these registers. A page fault or an interrupt has no call number.
-INLINE int will_reach_exit_hook(const struct entry_registers *registers) {
-    u64 call = registers->orig_ax;
-    return (s32)call >= 0 && registers->ax == (u64)NO_SUCH_CALL && call != SYS_SIGRETURN && call != SYS_EXECVE &&
-           call != SYS_EXIT && call != SYS_EXIT_GROUP && call != SYS_EXECVEAT;
-}
-
-// By where a system call has its bytes, or what it waits for. All up to ON_DESCRIPTOR begin with a descriptor.
-enum call_kind {
-    READS,
-    WRITES,
-    READS_VECTOR,
-    WRITES_VECTOR,
-    READS_MESSAGE,
-    WRITES_MESSAGE,
-    SENDS_FILE,
-    ON_DESCRIPTOR,
-    FUTEX,
-    POLL,
-    SELECT,
-    EPOLL,
-    ANOTHER_CALL
-};
+// A call's result is ENOSYS until it has one, which is just before the hook on `sys_exit`.
+INLINE int looks_unfinished(const struct entry_registers *registers) { return registers->ax == -38ULL; }
 
 INLINE enum call_kind call_of(u64 number) {
     switch (number) {
@@ -119,6 +90,7 @@ INLINE enum call_kind call_of(u64 number) {
 #define ARGUMENT_0(registers) ((registers)->di)
 #define ARGUMENT_1(registers) ((registers)->si)
 #define GO_FIRST_ARGUMENT(registers) ((registers)->ax)
+#define GO_G_OF(registers) ((registers)->r14)
 #define FRAME_POINTER_OF(registers) ((registers)->bp)
 
 // Those of `recvfrom` and `recvmsg`.
@@ -132,8 +104,11 @@ INLINE u64 receive_flags(const struct entry_registers *registers) {
 
 INLINE u64 thread_pointer(struct task_struct *task) { return task->thread.fsbase; }
 
-// What `pthread_self` gives, in glibc and in musl.
-INLINE u64 pthread_of(struct task_struct *task) { return thread_pointer(task); }
+// What `pthread_self` gives is the thread pointer, in glibc and in musl.
+INLINE int is_own_pthread(u64 pthread, u64 thread_pointer) { return pthread == thread_pointer; }
+
+// From the thread pointer, of the vector that has each library's thread-local block.
+INLINE long long dtv_offset(u32 entry_bytes) { return 8; }
 
 INLINE void by_dwarf_number(u64 *into, const struct entry_registers *from) {
     into[0] = from->ax, into[1] = from->dx, into[2] = from->cx, into[3] = from->bx;
@@ -142,11 +117,13 @@ INLINE void by_dwarf_number(u64 *into, const struct entry_registers *from) {
     into[12] = from->r12, into[13] = from->r13, into[14] = from->r14, into[15] = from->r15;
 }
 
-// The CFA's distance from the stack pointer where the instruction in `code` shows that no frame is set up, else 0.
-INLINE u32 frameless_depth(u64 code) {
+INLINE void by_walks_number(u64 *into, const struct entry_registers *from) { by_dwarf_number(into, from); }
+
+// The CFA's distance from the stack pointer where the instruction in `code` shows that no frame is set up.
+INLINE s32 frameless_depth(u64 code) {
     u8 first = code;
     u32 three = code & 0xffffff;
     if (first == 0x55 || first == 0xc3 || first == 0xc2 || (code & 0xffffffffff) == 0x55fa1e0ff3)
         return 8;
-    return three == 0xe58948 || three == 0xec8b48 ? 16 : 0;
+    return three == 0xe58948 || three == 0xec8b48 ? 16 : HAS_FRAME;
 }

@@ -11,6 +11,7 @@ enum scope { SCOPE_CHILDREN, SCOPE_ROOTS, SCOPE_CGROUP, SCOPE_ALL };
 
 struct settings {
     u64 cgroup;
+    u64 address_mask; // the other bits of a return address are a signature
     u32 scope;
     u32 launcher;      // the thread whose children SCOPE_CHILDREN takes in
     u64 checks_walker; // each walk is preceded by a WALK_START: its start, for the recorder to walk too

@@ -29,7 +29,7 @@ INLINE int follow(struct scratch *s, u64 offset) { return !s->word || !read_user
 INLINE int locate(struct scratch *s, const struct variable *variable, u64 pointer) {
     s->word = pointer;
     if (variable->dtv_entry_bytes) {
-        if (!follow(s, DTV_OFFSET))
+        if (!follow(s, dtv_offset(variable->dtv_entry_bytes)))
             return 0;
         // glibc keeps the vector's length before it, and musl in it. A block is made at a thread's first use.
         u64 vector = s->word;
@@ -107,7 +107,16 @@ GLOBAL int read_go_slice(struct scratch *s) {
 }
 
 GLOBAL int read_variable(struct scratch *s, struct variable *variable, u64 pointer) {
-    if (!s || !variable || !locate(s, variable, pointer))
+    if (!s || !variable)
+        return 0;
+    if (variable->kind == GO_MAP || variable->kind == GO_SLICE) {
+        s->word = running_g(pointer && variable->offset ? pointer + variable->offset : 0, GO_G_OF(&s->at_entry));
+        // By way of the thread, which leads from the scheduler's own goroutine back to the user's.
+        if (follow(s, M_IN_G) && follow(s, variable->current_g_in_m) && follow(s, variable->labels_in_g) && s->word)
+            variable->kind == GO_MAP ? read_go_map(s) : read_go_slice(s);
+        return 1;
+    }
+    if ((HAS_LINK_REGISTER && !pointer) || !locate(s, variable, pointer))
         return 0;
     u64 address = s->word;
     s->word = 0;
@@ -115,13 +124,8 @@ GLOBAL int read_variable(struct scratch *s, struct variable *variable, u64 point
         return 0;
     if (variable->kind == OTEL_CONTEXT)
         return read_otel_context(s);
-    if (variable->kind == GO_MAP || variable->kind == GO_SLICE) {
-        // By way of the thread, which leads from the scheduler's own goroutine back to the user's.
-        if (follow(s, M_IN_G) && follow(s, variable->current_g_in_m) && follow(s, variable->labels_in_g) && s->word)
-            variable->kind == GO_MAP ? read_go_map(s) : read_go_slice(s);
-    } else if (s->word && s->event.activity_kind == NO_ACTIVITY) {
+    if (s->word && s->event.activity_kind == NO_ACTIVITY)
         s->event.activity[0] = s->word, s->event.activity_kind = ACTIVITY_ID;
-    }
     return 1;
 }
 

@@ -57,7 +57,7 @@ INLINE int begin_walk(struct scratch *s, struct task_struct *task, struct thread
         push_frame(s, s->pc), s->event.stop = ROOT;
     else
         s->event.stop = UNFINISHED;
-    by_dwarf_number(s->callee.words, &s->at_entry);
+    by_walks_number(s->callee.words, &s->at_entry);
     s->callee.holds_all[0] = s->callee.holds_all[1] = VALUE * 0x0101010101010101ULL;
     return s->event.stop == UNFINISHED;
 }
@@ -100,9 +100,9 @@ INLINE void finish_walk(void *context, struct scratch *s, enum slot slot, struct
         meet_runtime(thread, s->event.who.pid, s->event.image, thread_pointer(task));
     meet_java_thread(s, thread);
     if (s->generated_frames || thread->runtime > PYTHON)
-        add_generated_frames(s, known_task_of(thread), used);
+        add_generated_frames(s, known_task_of(thread, GO_G_OF(&s->at_entry)), used);
     else
-        add_python_frames(s, thread, pthread_of(task), used);
+        add_python_frames(s, thread, thread_pointer(task), used);
 }
 
 INLINE void add_user_stack(void *context, struct scratch *s, enum slot slot, struct task_struct *task,

@@ -29,6 +29,8 @@
 
 const volatile struct settings settings = {};
 
+INLINE u64 without_signature(u64 pc) { return HAS_LINK_REGISTER ? pc & settings.address_mask : pc; }
+
 RING(events);
 // Stack copies have rings of their own, so that they never crowd out an event.
 RING(copies);
@@ -42,7 +44,7 @@ struct {
 // When thousands of threads wake at once, it takes what the ring of their CPU has no room for.
 struct overflow_ring {
     MAP_NUMBER(type, MAP_RING);
-    MAP_NUMBER(max_entries, PAGE_BYTES);
+    MAP_NUMBER(max_entries, LARGEST_PAGE_BYTES);
 };
 GROWING(overflow, struct overflow_ring);
 MAP(totals, MAP_PER_CPU, u32, struct totals, 1);

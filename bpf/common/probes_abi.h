@@ -5,7 +5,7 @@
 
 enum { MAX_FETCHES = 8, MAX_STEPS = 6, MAX_TEXTS = 4, TEXT_BYTES = 512, NO_FETCH = 255 };
 // After the registers. From BASE_SAVED on come those that may hold arguments, as they were at the function's entry.
-enum { BASE_PC = REGISTER_COUNT, BASE_THREAD_POINTER, BASE_ZERO, BASE_SAVED = 20, BASE_COUNT = 32 };
+enum { BASE_PC = 32, BASE_THREAD_POINTER, BASE_ZERO, BASE_SAVED = 48, BASE_COUNT = 64 };
 enum { SAVED_REGISTERS = BASE_COUNT - BASE_SAVED };
 // A guess is an offset, which is a multiple of 8, plus the index of a text.
 enum { MAX_OFFSET = 2048 };

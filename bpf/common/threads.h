@@ -19,7 +19,7 @@ struct thread {
     u8 borrows_memory;   // a process that runs in its parent's until its exec
     u8 has_told_of_read;
     u8 has_told_of_skip;
-    u8 was_told_no_such_call; // by its last system call, whose registers then look as if it had not ended
+    u8 has_misleading_result; // of its last system call, whose registers look as if it had not ended
     u32 pid, tid;             // for when an exiting thread has given them up
     u64 cookie;               // while a walk is owed to events of the current system call
     u64 exec_count;

@@ -147,10 +147,10 @@ GLOBAL int follow_call(struct probing *p, struct site *site) {
     if (!p || !site)
         return 0;
     struct saved_call fresh = {};
-    u64 goroutine = site->is_go ? p->bases[GO_G] : 0;
+    u64 goroutine = site->is_go ? p->bases[PROBED_GO_G] : 0;
     if (site->is_go && read_user(&fresh.stack, sizeof fresh.stack, goroutine))
         return 0;
-    struct call call = {p->hit.image, goroutine, p->bases[SP] + site->depth - fresh.stack.high, site->function};
+    struct call call = {p->hit.image, goroutine, p->bases[PROBED_SP] + site->depth - fresh.stack.high, site->function};
     struct saved_call *saved = map_lookup(&saved_calls, &call);
     if (site->saves && !(saved && saved->may_repeat)) {
         __builtin_memcpy(fresh.registers, p->bases, sizeof fresh.registers);

@@ -23,7 +23,7 @@ int readied(struct entry_registers *context) {
     for (u32 depth = 0; depth < READYING_FRAMES; depth++) {
         if (!record[0] || read_user(record, sizeof record, record[0]))
             break;
-        readying.frames[depth] = record[1];
+        readying.frames[depth] = without_signature(record[1]);
     }
     if (perf_output(context, &events, CURRENT_CPU, &readying, sizeof readying))
         COUNT(lost_events, 1);

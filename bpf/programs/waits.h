@@ -204,7 +204,7 @@ int leaving_kernel(u64 *arguments) {
     struct thread *thread = thread_of(task);
     if (!thread)
         return 0;
-    *(volatile u8 *)&thread->was_told_no_such_call = arguments[1] == (u64)NO_SUCH_CALL;
+    *(volatile u8 *)&thread->has_misleading_result = looks_unfinished(task_registers(task));
     send_owed_stack(arguments, SYS_EXIT_SLOT, task, thread);
     return 0;
 }

@@ -10,6 +10,12 @@ INLINE int is_generated(struct scratch *s, u64 address) {
     return address - s->jit.start < s->jit.bytes || address - s->jit.copy < s->jit.bytes;
 }
 
+// Whether the frame pointer's record has what is in the link register, and so is the running function's.
+INLINE int has_saved_link(struct scratch *s) {
+    u64 link = get(s, LINK) ? s->word : 0;
+    return get(s, FP) && load(s, s->word + 8) && !((s->word ^ link) & settings.address_mask);
+}
+
 // For the frame that was pushed last. False if there is no room.
 GLOBAL int refer(struct scratch *s, u64 code, u32 cookie, u32 position) {
     u64 count = s ? s->generated_frames : 0;

@@ -4,6 +4,7 @@
 #include "runtimes/generated.h"
 
 enum { FREE_SEGMENT = 255, MOST_HOPS = 24, LARGEST_JAVA_FRAME = 1 << 16, SEARCHED_SLOTS = 32 };
+enum { BYTECODE_POINTER = 13, SENDER_SP_SLOT = -8, METHOD_SLOT = -24, LARGEST_STUB = 1024, MOST_MOVED_BYTES = 256 };
 
 // Reads the header of the block into `s->object`, and says whether the block has the address.
 GLOBAL int load_block(struct scratch *s, u64 block, u64 address) {
@@ -50,21 +51,34 @@ GLOBAL u32 cookie_of_method(struct scratch *s, u64 method) {
 
 INLINE int returns_to_java(struct scratch *s, u64 slot) { return load(s, slot) && is_generated(s, s->word); }
 
+// On x86-64, it is rax that has a return address for a while.
+INLINE int is_linked_to_java(struct scratch *s) { return get(s, LINK) && is_generated(s, s->word); }
+
 // The interpreter and the adapters have the caller's stack pointer in a register while they move arguments.
 INLINE u64 passed_sp(struct scratch *s) {
-    return s->interrupted && get(s, SENDER_SP) && s->word - s->sp + 1024 < LARGEST_JAVA_FRAME ? s->word : 0;
+    u32 number = s->jit.hotspot.thread_mounted ? SENDER_SP : OLD_SENDER_SP;
+    return s->interrupted && get(s, number) && s->word - s->sp + 1024 < LARGEST_JAVA_FRAME ? s->word : 0;
+}
+
+// With a link register, that stack pointer is all that tells of a frame which is yet to be built.
+GLOBAL u64 sp_of_entering(struct scratch *s) {
+    u64 sender_sp = s ? passed_sp(s) : 0;
+    if (!HAS_LINK_REGISTER || !s || !sender_sp)
+        return sender_sp;
+    int is_from_compiled =
+        is_linked_to_java(s) && s->word - s->jit.hotspot.interpreter >= s->jit.hotspot.interpreter_bytes;
+    return is_from_compiled && !(get(s, FP) && s->word >= s->sp && s->word < sender_sp) ? sender_sp : 0;
 }
 
 GLOBAL int enter_interpreter(struct scratch *s, u64 sender_sp) {
     if (!s)
         return BAD_FRAME;
-    if (returns_to_java(s, s->sp))
+    if (HAS_LINK_REGISTER ? is_linked_to_java(s) : returns_to_java(s, s->sp))
         return return_from(s, s->word, sender_sp, 0);
     u64 fp = get(s, FP) ? s->word : 0, saved = fp - s->sp <= 16 ? fp : s->sp;
     if (returns_to_java(s, saved + 8))
         return return_from(s, s->word, sender_sp, saved);
-    return get(s, POPPED_RETURN_ADDRESS) && is_generated(s, s->word) ? return_from(s, s->word, sender_sp, 0)
-                                                                     : BAD_FRAME;
+    return is_linked_to_java(s) ? return_from(s, s->word, sender_sp, 0) : BAD_FRAME;
 }
 
 GLOBAL int leave_interpreted(struct scratch *s) {
@@ -87,7 +101,8 @@ GLOBAL int leave_interpreted(struct scratch *s) {
     }
     if (!load(s, fp + SENDER_SP_SLOT))
         return UNREADABLE;
-    u64 sender_sp = s->word;
+    // On AArch64 a callee's frame lies in the part of an interpreted caller's that is not in use.
+    u64 sender_sp = HAS_LINK_REGISTER && fp - s->word < LARGEST_JAVA_FRAME ? fp + 16 : s->word;
     return sender_sp - fp - 1 < LARGEST_JAVA_FRAME && returns_to_java(s, fp + 8)
                ? return_from(s, s->word, sender_sp, fp)
                : BAD_FRAME;
@@ -96,13 +111,20 @@ GLOBAL int leave_interpreted(struct scratch *s) {
 GLOBAL int leave_stub(struct scratch *s) {
     if (!s)
         return BAD_FRAME;
-    if (s->interrupted) {
+    if (s->interrupted && HAS_LINK_REGISTER) {
+        u64 sender_sp = passed_sp(s), link = is_linked_to_java(s) ? s->word : 0;
+        s32 depth = frameless_depth(word_at(s->pc));
+        if (depth != HAS_FRAME && get(s, LINK))
+            return return_from(s, s->word, s->sp + depth, 0);
+        if (link && link - s->pc + LARGEST_STUB > 2 * LARGEST_STUB && !has_saved_link(s))
+            return return_from(s, link, sender_sp - s->sp <= MOST_MOVED_BYTES ? sender_sp : s->sp, 0);
+    } else if (s->interrupted) {
         u64 sender_sp = passed_sp(s);
         if (returns_to_java(s, s->sp))
             return return_from(s, s->word, sender_sp ?: s->sp + 8, 0);
         if (frameless_depth(word_at(s->pc)) == 16 && load(s, s->sp + 8))
             return return_from(s, s->word, s->sp + 16, s->sp);
-        if (sender_sp && get(s, POPPED_RETURN_ADDRESS) && is_generated(s, s->word))
+        if (sender_sp && is_linked_to_java(s))
             return return_from(s, s->word, sender_sp, 0);
     } else if (s->pc != s->jit.hotspot.call_stub_return && is_return_barrier(word_at(s->pc)))
         return NO_UNWIND_INFO;
@@ -127,9 +149,10 @@ GLOBAL int leave_compiled(struct scratch *s, u64 frame_bytes, s32 to_complete) {
         return BAD_FRAME;
     enum built built = WHOLE_FRAME;
     if (s->interrupted && !read_user(&s->instructions, CODE_AROUND, s->pc - CODE_BEFORE))
-        built =
-            to_complete > 0 ? built_in_prologue(&s->instructions, to_complete) : built_in_epilogue(&s->instructions);
-    s->cfa = s->sp + (built == ONLY_RETURN_ADDRESS ? 8 : built == ALSO_FRAME_POINTER ? 16 : frame_bytes);
+        built = built_at(&s->instructions, to_complete);
+    s->cfa = s->sp + (built == NO_FRAME ? RETURN_ADDRESS_BYTES : built == ONLY_FRAME_RECORD ? 16 : frame_bytes);
+    if (HAS_LINK_REGISTER && (built == NO_FRAME || built == ALL_BUT_FRAME_RECORD))
+        return is_linked_to_java(s) ? return_from(s, s->word, s->cfa, 0) : BAD_FRAME;
     if (!load(s, s->cfa - 8))
         return UNREADABLE;
     if (!is_generated(s, s->word)) {
@@ -139,7 +162,7 @@ GLOBAL int leave_compiled(struct scratch *s, u64 frame_bytes, s32 to_complete) {
             return BAD_FRAME;
         s->found_by = SOURCE_CODE;
     }
-    return return_from(s, s->word, s->cfa, built == WHOLE_FRAME || built == ALSO_FRAME_POINTER ? s->cfa - 16 : 0);
+    return return_from(s, s->word, s->cfa, built == WHOLE_FRAME || built == ONLY_FRAME_RECORD ? s->cfa - 16 : 0);
 }
 
 // The frame has been pushed.
@@ -151,7 +174,7 @@ GLOBAL int hotspot_step(struct scratch *s) {
         s->java_thread = s->word;
     u64 address = s->pc - !s->interrupted;
     if (address - vm->interpreter < vm->interpreter_bytes) {
-        u64 sender_sp = passed_sp(s);
+        u64 sender_sp = sp_of_entering(s);
         return sender_sp ? enter_interpreter(s, sender_sp) : leave_interpreted(s);
     }
     if (s->pc == vm->call_stub_return)

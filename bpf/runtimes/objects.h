@@ -13,13 +13,6 @@ struct {
 // Direct-mapped hashes of the code that the recorder has been told of.
 MAP(told_code, MAP_ARRAY, u32, u32, 1 << TOLD_BITS);
 
-// 0 if it cannot be read.
-INLINE u64 word_at(u64 address) {
-    u64 word;
-    read_user(&word, sizeof word, address);
-    return word;
-}
-
 // From what was last read into `s->object`, at any offset that is a multiple of the field's size.
 INLINE u64 field(struct scratch *s, u64 offset) {
     u64 index = offset / 8;

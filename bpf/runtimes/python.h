@@ -18,7 +18,7 @@ GLOBAL u64 top_frame(struct python *python, u64 state) {
 struct python_walk {
     struct scratch *scratch;
     struct python *python;
-    u64 pthread, interpreter, state;
+    u64 pointer, interpreter, state;
 };
 
 static long is_in_interpreter(u32 depth, struct python_walk *walk) {
@@ -29,8 +29,8 @@ static long is_in_interpreter(u32 depth, struct python_walk *walk) {
 }
 
 // A thread may have a state in several interpreters, or one that waits for the thread that it is starting.
-GLOBAL int is_running_on(struct python *python, u64 state, u64 pthread) {
-    return python && word_at(state + python->thread_pthread) == pthread && top_frame(python, state);
+GLOBAL int is_running_on(struct python *python, u64 state, u64 pointer) {
+    return python && is_own_pthread(word_at(state + python->thread_pthread), pointer) && top_frame(python, state);
 }
 
 static long try_next_state(u32 index, struct python_walk *walk) {
@@ -40,16 +40,16 @@ static long try_next_state(u32 index, struct python_walk *walk) {
         walk->interpreter = word_at(index ? walk->interpreter + python->interpreter_next : python->interpreters);
         walk->state = walk->interpreter ? word_at(walk->interpreter + python->interpreter_threads) : 0;
     }
-    u64 is_found = walk->state ? is_running_on(python, walk->state, walk->pthread) : !walk->interpreter;
+    u64 is_found = walk->state ? is_running_on(python, walk->state, walk->pointer) : !walk->interpreter;
     PIN(is_found); // so that the verifier sees a result of 0 or 1
     return is_found & 1;
 }
 
 // The lists of threads serve every C library alike, and keep a thread that has released the GIL.
-GLOBAL u64 find_state(struct scratch *s, struct python *python, u64 pthread) {
+GLOBAL u64 find_state(struct scratch *s, struct python *python, u64 pointer) {
     if (!s || !python)
         return 0;
-    struct python_walk walk = {s, python, .pthread = pthread};
+    struct python_walk walk = {s, python, .pointer = pointer};
     if (s->event.stop == ROOT && loop(s->event.user_depth + 1, is_in_interpreter, &walk, 0) > s->event.user_depth)
         return 0;
     return loop(MOST_PYTHON_THREADS, try_next_state, &walk, 0) < MOST_PYTHON_THREADS ? walk.state : 0;
@@ -170,8 +170,8 @@ GLOBAL int note_gil(struct scratch *s, struct python *python, u64 state) {
     return 0;
 }
 
-// After the native walk, whose frames and cursor take `used` bytes.
-GLOBAL int add_python_frames(struct scratch *s, struct thread *thread, u64 pthread, u64 used) {
+// After the native walk, whose frames and cursor take `used` bytes. `pointer` is the thread pointer.
+GLOBAL int add_python_frames(struct scratch *s, struct thread *thread, u64 pointer, u64 used) {
     if (!s || !thread)
         return 0;
     struct process *process = process_of(s->event.who.pid);
@@ -181,8 +181,8 @@ GLOBAL int add_python_frames(struct scratch *s, struct thread *thread, u64 pthre
         return 0;
     struct python *python = &process->python;
     u64 state = thread->runtime == PYTHON ? thread->runtime_state : 0;
-    if (!state || !is_running_on(python, state, pthread))
-        state = thread->runtime_state = find_state(s, python, pthread), thread->runtime = PYTHON;
+    if (!state || !is_running_on(python, state, pointer))
+        state = thread->runtime_state = find_state(s, python, pointer), thread->runtime = PYTHON;
     if (!state)
         return 0;
     thread->task_offsets[0] = python->thread_context, thread->task_offsets[1] = python->thread_greenlet;

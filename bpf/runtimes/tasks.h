@@ -6,6 +6,9 @@
 #include "walk/goroutine.h"
 #include "walk/table.h"
 
+// No address, and not 0.
+enum { NO_VARIABLE_FOR_G = 1 };
+
 // The entry may be older than the process's first event, and so lack its image.
 GLOBAL int meet_runtime(struct thread *thread, u32 pid, u64 image, u64 thread_pointer) {
     struct process *process = process_of(pid);
@@ -18,7 +21,8 @@ GLOBAL int meet_runtime(struct thread *thread, u32 pid, u64 image, u64 thread_po
     thread->runtime_image = image;
     struct go *go = &process->go;
     if (go->number) {
-        thread->runtime = GO, thread->runtime_state = thread_pointer + go->g;
+        thread->runtime = GO,
+        thread->runtime_state = thread_pointer && go->g ? thread_pointer + go->g : NO_VARIABLE_FOR_G;
         thread->task_offsets[0] = go->number, thread->task_offsets[1] = go->parent;
         thread->task_offsets[2] = go->current_g_in_m;
     }
@@ -34,8 +38,8 @@ GLOBAL u64 key_of_goroutine(struct thread *thread, u64 g) {
 }
 
 // The scheduler's own goroutines have no number, and lead to the user's by way of the thread.
-INLINE u64 goroutine_of(struct thread *thread) {
-    u64 g = word_at(thread->runtime_state);
+INLINE u64 goroutine_of(struct thread *thread, u64 in_register) {
+    u64 g = running_g(thread->runtime_state & ~NO_VARIABLE_FOR_G, in_register);
     return key_of_goroutine(thread, g)
                ?: key_of_goroutine(thread, g ? word_at(word_at(g + M_IN_G) + thread->task_offsets[2]) : 0);
 }
@@ -69,10 +73,12 @@ INLINE u64 python_task_of(struct thread *thread) {
                                           : 0;
 }
 
-GLOBAL u64 known_task_of(struct thread *thread) {
+GLOBAL u64 known_task_of(struct thread *thread, u64 g_register) {
+    // The compiler would not pass an argument that an architecture ignores, and the verifier wants them all.
+    PIN(g_register);
     if (!thread || !thread->runtime_state)
         return 0;
-    return thread->runtime == GO        ? goroutine_of(thread)
+    return thread->runtime == GO        ? goroutine_of(thread, g_register)
            : thread->runtime == HOTSPOT ? virtual_thread_of(thread)
                                         : python_task_of(thread);
 }
@@ -81,5 +87,5 @@ INLINE u64 task_of(struct thread *thread, struct task_struct *task) {
     u64 image = image_of(task);
     if (thread->runtime_image != image)
         meet_runtime(thread, tid_of(task->group_leader), image, thread_pointer(task));
-    return known_task_of(thread);
+    return known_task_of(thread, HAS_LINK_REGISTER ? READ(GO_G_OF((struct entry_registers *)task_registers(task))) : 0);
 }

@@ -5,12 +5,14 @@
 #include "walk/table.h"
 
 enum { MARKER_SLOT = -8, FUNCTION_SLOT = -16, BYTECODE_OFFSET_SLOT = -40, LARGEST_MARKER = 256 };
-enum { TYPE_IN_MAP = 12, SHARED_INFO_BYTES = 64, LARGEST_V8_FRAME = 1 << 20 };
+enum { TYPE_IN_MAP = 12, SHARED_INFO_BYTES = 64, LARGEST_V8_FRAME = 1 << 20, LARGEST_BUILTIN = 1024 };
 
 GLOBAL int returns_to_v8(struct scratch *s) {
-    if (!s || !load(s, s->sp))
+    if (!s || (HAS_LINK_REGISTER ? has_saved_link(s) || !get(s, LINK) : !load(s, s->sp)))
         return 0;
-    u64 pc = s->word;
+    u64 pc = s->word = without_signature(s->word);
+    if (HAS_LINK_REGISTER && pc - s->pc + LARGEST_BUILTIN <= 2 * LARGEST_BUILTIN)
+        return 0;
     if (is_generated(s, pc))
         return 1;
     struct rule *rule = pc >> ADDRESS_BITS ? NULL : entry(&rules, rule_in_process(s, pc));
@@ -43,11 +45,15 @@ GLOBAL int v8_step(struct scratch *s) {
     if (!s)
         return BAD_FRAME;
     if (s->interrupted) {
-        u32 depth = frameless_depth(word_at(s->pc));
-        if (depth)
-            return load(s, s->sp + depth - 8) ? return_from(s, s->word, s->sp + depth, 0) : UNREADABLE;
-        if (is_generated(s, s->pc) && returns_to_v8(s))
-            return return_from(s, s->word, s->sp + 8, 0);
+        s32 depth = frameless_depth(word_at(s->pc));
+        if (depth != HAS_FRAME)
+            return (HAS_LINK_REGISTER ? get(s, LINK) : load(s, s->sp + depth - 8))
+                       ? return_from(s, s->word, s->sp + depth, 0)
+                       : UNREADABLE;
+        if (is_generated(s, s->pc) && returns_to_v8(s)) {
+            s->found_by = HAS_LINK_REGISTER ? SOURCE_CODE : s->found_by;
+            return return_from(s, s->word, s->sp + RETURN_ADDRESS_BYTES, 0);
+        }
     }
     u64 fp = get(s, FP) ? s->word : 0;
     if (!fp || fp % 8 || fp - s->sp > LARGEST_V8_FRAME)

@@ -10,14 +10,14 @@ enum { CALLER_WORDS = 48 };
 
 // Leaves the copy's address in `p->word`.
 GLOBAL int find_copy(struct probing *p, u64 plaintext, u64 bytes) {
-    const u8 saved[] = CALLEE_SAVED;
+    const u8 saved[] = PROBED_SAVED;
     u64 end[2], other[2];
     if (!p || (long long)bytes < (long long)sizeof end || read_user(end, sizeof end, plaintext + bytes - sizeof end))
         return 0;
-    for (u32 index = 0; index < SAVED_COUNT + CALLER_WORDS; index++) {
-        if (index < SAVED_COUNT)
+    for (u32 index = 0; index < sizeof saved + CALLER_WORDS; index++) {
+        if (index < sizeof saved)
             p->word = p->bases[saved[index] % BASE_COUNT];
-        else if (read_user(&p->word, 8, p->bases[SP] + 8 * (index - SAVED_COUNT)))
+        else if (read_user(&p->word, 8, p->bases[PROBED_SP] + 8 * (index - sizeof saved)))
             return 0;
         if (p->word != plaintext && !read_user(other, sizeof other, p->word + bytes - sizeof other) &&
             other[0] == end[0] && other[1] == end[1])

@@ -31,10 +31,17 @@ INLINE int may_skip_exit_hook(void) {
     return !count || *count;
 }
 
+// With these registers. A page fault or an interrupt has no call number.
+INLINE int will_reach_exit_hook(const struct entry_registers *registers) {
+    s32 call = SYSTEM_CALL_NUMBER(registers);
+    return call >= 0 && looks_unfinished(registers) && call != SYS_SIGRETURN && call != SYS_EXECVE &&
+           call != SYS_EXIT && call != SYS_EXIT_GROUP && call != SYS_EXECVEAT;
+}
+
 // True if the event, whose walk has begun, is left to the hook. A runtime's task, and the holder of its
 // lock, would have changed by then.
 INLINE int defer(struct scratch *s, struct thread *thread) {
-    if (!will_reach_exit_hook(&s->at_entry) || thread->was_told_no_such_call || thread->runtime_state ||
+    if (!will_reach_exit_hook(&s->at_entry) || thread->has_misleading_result || thread->runtime_state ||
         may_skip_exit_hook())
         return 0;
     // A tick may come in the middle of this.

@@ -47,6 +47,7 @@ struct scratch {
     u64 given_top; // of the stack that a process was lent, as by `posix_spawn`; else 0
     u32 interrupted, found_by;
     struct registers callee, caller;
+    struct rule frameless;
     u64 word; // the result of the functions below
     u32 checked_by, last_checked;
     u32 copies_made;
@@ -75,6 +76,13 @@ struct scratch {
 };
 
 MAP(scratches, MAP_ARRAY, u32, struct scratch, 1);
+
+// 0 if it cannot be read.
+INLINE u64 word_at(u64 address) {
+    u64 word;
+    read_user(&word, sizeof word, address);
+    return word;
+}
 
 // For the hook on `sys_exit`, the recorder has the reads in this function and in `load_page` wait for absent pages.
 GLOBAL int load_uncached(struct scratch *s, u64 address) {

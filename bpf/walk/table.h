@@ -110,15 +110,14 @@ GLOBAL int is_replaced(u32 pid, u32 mapping_index) {
            fingerprint != mapping->fingerprint;
 }
 
-// Nearly all rules are plain: the frame hangs from the stack or frame pointer, and has the return address at its top
-// and saved registers below that. For those, how many words down the lowest of these lies; for the others, 0.
+// Nearly all rules are plain: the frame hangs from the stack or frame pointer, and has the return address and
+// saved registers below its top. For those, how many words down the lowest of these lies; for the others, 0.
 GLOBAL u32 plain_words(u32 number) {
     struct rule *rule = entry(&rules, number);
     if (!rule || rule->kind != STEP || rule->flags || (rule->cfa_register != SP && rule->cfa_register != FP))
         return 0;
     struct location ra = rule->return_address, sp = rule->stack_pointer;
-    if (ra.how != AT || ra.base != BASE_CFA || ra.offset != -RETURN_ADDRESS_BYTES || sp.how != IS ||
-        sp.base != BASE_CFA || sp.offset)
+    if (ra.how != AT || ra.base != BASE_CFA || ra.offset >= 0 || sp.how != IS || sp.base != BASE_CFA || sp.offset)
         return 0;
     int lowest = ra.offset;
     for (u32 which = 0; which < SAVED_COUNT; which++) {

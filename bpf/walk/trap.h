@@ -27,14 +27,17 @@ INLINE u64 stepping_state(struct task_struct *task) {
 GLOBAL u64 pc_outside_probe(u64 stepping, struct entry_registers *at, int is_in_kernel) {
     if (!at)
         return 0;
+    // The compiler would not pass an argument that an architecture ignores, and the verifier wants them all.
+    PIN(is_in_kernel);
     struct uprobe_task *state = (void *)stepping;
-    u64 pc = at->ip, word = 0, registers[REGISTER_COUNT];
+    u64 pc = at->ip, word = 0, registers[PROBED_COUNT];
     // The instruction runs from a copy on a page of the kernel's.
     if (FIELD(state->xol_vaddr, FIELD_EXISTS) && state && READ(state->active_uprobe)) {
         u64 done = pc - READ(state->xol_vaddr);
         return done <= LONGEST_INSTRUCTION ? READ(state->vaddr) + done : pc;
     }
-    u8 *rewind = is_in_kernel && SYSTEM_CALL_NUMBER(at) == -1ULL ? map_lookup(&rewinds, &pc) : NULL;
+    u8 *rewind =
+        !HAS_LINK_REGISTER && is_in_kernel && (s32)SYSTEM_CALL_NUMBER(at) == -1 ? map_lookup(&rewinds, &pc) : NULL;
     if (!rewind || read_user(&word, 1, pc - 1) || word != BREAKPOINT)
         return pc;
     if (*rewind == REWIND_ALWAYS)
@@ -43,5 +46,5 @@ GLOBAL u64 pc_outside_probe(u64 stepping, struct entry_registers *at, int is_in_
     read_user(&word, 8, at->sp);
     u64 pushed = *rewind - REWIND_UNLESS_PUSHED;
     PIN(pushed);
-    return pc - (word != registers[pushed % REGISTER_COUNT]);
+    return pc - (word != registers[pushed % PROBED_COUNT]);
 }

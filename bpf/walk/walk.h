@@ -96,6 +96,8 @@ GLOBAL int apply(struct scratch *s, struct rule *rule) {
     for (u32 which = 0; which < SAVED_COUNT; which++)
         s->callee.words[saved[which]] = s->caller.words[saved[which]];
     s->callee.words[SP] = s->caller.words[SP];
+    if (HAS_LINK_REGISTER && rule->flags & INTERRUPTS_CALLER)
+        s->callee.words[LINK] = s->cfa, s->caller.holds[LINK] = ADDRESS;
     s->callee.holds_all[0] = s->caller.holds_all[0], s->callee.holds_all[1] = s->caller.holds_all[1];
     s->interrupted = (rule->flags & INTERRUPTS_CALLER) != 0;
     return WALKING;
@@ -116,11 +118,13 @@ INLINE int leave_signal(struct scratch *s) {
 GLOBAL int follow_frame_pointer(struct scratch *s, struct rule *rule) {
     if (!s || !rule)
         return BAD_FRAME;
-    u32 depth = s->interrupted && !read_user(&s->word, 8, s->pc) ? frameless_depth(s->word) : 0;
-    if (depth) {
-        struct rule frameless = *rule;
-        frameless.cfa_register = SP, frameless.cfa_offset = depth, frameless.saved[0].how = SAME;
-        return apply(s, &frameless);
+    s32 depth = s->interrupted && !read_user(&s->word, 8, s->pc) ? frameless_depth(s->word) : HAS_FRAME;
+    if (depth != HAS_FRAME) {
+        s->frameless = *rule;
+        s->frameless.cfa_register = SP, s->frameless.cfa_offset = depth, s->frameless.saved[0].how = SAME;
+        if (HAS_LINK_REGISTER)
+            s->frameless.return_address = (struct location){IS, LINK, 0};
+        return apply(s, &s->frameless);
     }
     if (!get(s, FP) || !s->word || s->word % 8)
         return NO_UNWIND_INFO;
@@ -139,7 +143,9 @@ INLINE int is_cfi(u64 source) { return source != SOURCE_REGISTERS && source <= L
 INLINE int is_past_first_frame(struct scratch *s) {
     u64 last = s->event.kernel_depth + s->event.user_depth - 1;
     PIN(last);
-    return (!s->pc || s->pc == 0xdeaddeaddeaddead) && is_cfi(s->found_by) && last < MAX_WORDS &&
+    if (HAS_LINK_REGISTER && s->found_by == SOURCE_CODE)
+        return !s->pc && get(s, FP) && !s->word;
+    return (!s->pc || s->pc == without_signature(0xdeaddeaddeaddead)) && is_cfi(s->found_by) && last < MAX_WORDS &&
            is_cfi(s->words[last] >> ADDRESS_BITS) && s->callee.words[SP] % STACK_ALIGNMENT == 0;
 }
 
@@ -152,11 +158,29 @@ INLINE int leave_generated(struct scratch *s) {
     return s->jit.runtime == HOTSPOT ? hotspot_step(s) : v8_step(s);
 }
 
+INLINE int has_guessed_sp(struct scratch *s) {
+    return HAS_LINK_REGISTER && (s->found_by == SOURCE_FRAME_POINTER || s->found_by == SOURCE_RUNTIME);
+}
+
+GLOBAL int find_sp_by_frame_record(struct scratch *s, struct rule *rule) {
+    if (!s || !rule || rule->cfa_register != SP)
+        return 0;
+    struct location fp = rule->saved[0], ra = rule->return_address;
+    if (fp.how != AT || ra.how != AT || fp.base != BASE_CFA || ra.base != BASE_CFA || ra.offset != fp.offset + 8 ||
+        !get(s, FP))
+        return 0;
+    u64 sp = s->word - fp.offset - rule->cfa_offset;
+    if (sp - s->sp <= MAX_FRAME_POINTER_REACH)
+        s->sp = s->callee.words[SP] = sp, s->callee.holds[SP] = VALUE;
+    return 0;
+}
+
 GLOBAL int step(struct scratch *s) {
     if (!s || s->event.user_depth >= MAX_FRAMES)
         return TOO_DEEP;
+    s->pc = without_signature(s->pc);
     // Such an address is in no mapping, and not worth a copy of the stack.
-    if (s->pc < PAGE_BYTES || s->pc >> ADDRESS_BITS)
+    if (s->pc < PAGE_BYTES || s->pc >> ADDRESS_BITS || s->pc == without_signature(0xdeaddeaddeaddead))
         return is_past_first_frame(s) ? ROOT : s->found_by >= FIRST_GUESSED_SOURCE ? NO_UNWIND_INFO : BAD_FRAME;
     u64 address = s->pc - !s->interrupted;
     if (is_generated(s, address))
@@ -171,7 +195,10 @@ GLOBAL int step(struct scratch *s) {
     s->word = s->callee.words[SP];
     if (s->callee.holds[SP] != VALUE && !get(s, SP))
         return REGISTER_LOST;
-    s->sp = s->word, s->found_by = rule->source;
+    s->sp = s->word;
+    if (has_guessed_sp(s) && rule->kind == STEP)
+        find_sp_by_frame_record(s, rule);
+    s->found_by = rule->source;
     if (rule->kind == STEP || (rule->kind == PLANTED && s->interrupted))
         return apply(s, rule);
     if (rule->kind == FRAME_POINTER || (rule->kind == GO_SYSTEMSTACK && !get(s, GO_G))) {
@@ -188,7 +215,7 @@ GLOBAL int step(struct scratch *s) {
 // Does what `step` would for a cached, plain rule, without a call: under the kernel's mitigations, the calls of `step`
 // cost more than its work. False, with nothing changed, for any other frame.
 INLINE int step_plainly(struct scratch *s) {
-    u64 address = s->pc - 1, sp = s->callee.words[SP], cfa = sp;
+    u64 address = without_signature(s->pc) - 1, sp = s->callee.words[SP], cfa = sp;
     struct cached_rule *cached = cache_entry(s, address << 1);
     if (cached->place != address << 1 || address >> ADDRESS_BITS || cached->version != s->event.version ||
         !cached->plain_words || (cached->checked_by && cached->checked_by != s->last_checked))
@@ -203,7 +230,7 @@ INLINE int step_plainly(struct scratch *s) {
         cfa = s->word;
     }
     cfa += rule->cfa_offset;
-    if (cfa < sp || cfa - sp < 8 * cached->plain_words || !load(s, cfa - RETURN_ADDRESS_BYTES))
+    if (cfa < sp || cfa - sp < 8 * cached->plain_words || !load(s, cfa + rule->return_address.offset))
         return 0;
 
     push_frame(s, address);
@@ -223,7 +250,8 @@ INLINE int step_plainly(struct scratch *s) {
 
 // True if it stopped only to keep its loop short. It goes on from `apply`, which has forgotten the other registers.
 GLOBAL int hurry(struct scratch *s) {
-    if (!s || s->interrupted || s->callee.holds[SP] != VALUE || s->event.user_depth + HURRIED_FRAMES > MAX_FRAMES)
+    if (!s || s->interrupted || has_guessed_sp(s) || s->callee.holds[SP] != VALUE ||
+        s->event.user_depth + HURRIED_FRAMES > MAX_FRAMES)
         return 0;
 #pragma nounroll
     for (u32 frames = 0; frames < HURRIED_FRAMES; frames++)

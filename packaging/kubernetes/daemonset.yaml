@@ -46,7 +46,6 @@ spec:
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux
-        kubernetes.io/arch: amd64
       tolerations:
         - operator: Exists
       containers:

@@ -18,7 +18,7 @@ fn metrics_are_served_past_clients_that_stall() {
     let page = host.ask("GET /metrics?x=1");
     let (head, body) = page.split_once("\r\n\r\n").unwrap();
     assert!(head.starts_with("HTTP/1.1 200") && head.contains(&format!("Content-Length: {}", body.len())), "{head}");
-    let manual = std::fs::read_to_string(programs().join("../../docs/agent.md")).unwrap();
+    let manual = std::fs::read_to_string(programs().join("../../docs/reference/agent.md")).unwrap();
     for line in body.lines().filter(|line| !line.starts_with('#')) {
         let (name, value) = (line.split(['{', ' ']).next().unwrap(), line.rsplit(' ').next().unwrap());
         assert!(body.contains(&format!("# TYPE {name} ")) && value.parse::<f64>().is_ok(), "{line}");

@@ -11,6 +11,7 @@ const SERVICE: &str = include_str!("../../packaging/systemd/dawdle-agent.service
 const MANIFEST: &str = include_str!("../../packaging/kubernetes/daemonset.yaml");
 const FLAGS: &str =
     "--metrics off --rotate-every 1s --max-overhead 100 --probe-budget 100 --request 'serve name str(arg0)'";
+const TRACEFS: &str = "mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing";
 const SYS_ADMIN: u64 = 1 << 21;
 
 /// A command that runs the next with these capabilities alone.
@@ -128,7 +129,7 @@ fn the_daemonset_places_probes_and_names_a_container_that_is_linked_late() {
     let place = format!("kubepods-pod{uid}.slice:cri-containerd:{id}");
     let Some((lab, cgroup)) = lab(&["pivot_root"]).zip(Cgroup::new(&place)) else { return };
     let enter = format!("echo 0 > {}/{place}/cgroup.procs", cgroup.0.display());
-    let mut node = Node::start(&lab, &enter, &format!("mount -t tracefs none /sys/kernel/tracing\n{}", container()));
+    let mut node = Node::start(&lab, &enter, &format!("{TRACEFS}\n{}", container()));
     node.await_requests();
     assert_eq!(node.capabilities() & SYS_ADMIN, 0);
     node.await_output("dawdle report out --by label", "container=aaaaaaaaaaaa");
@@ -159,7 +160,7 @@ fn the_unit_places_probes_under_systemd() {
     );
     fs::write(lab.path("units/dawdle-agent.service.d/test.conf"), changes).unwrap();
     let script = format!(
-        "mount -t tracefs none /sys/kernel/tracing
+        "{TRACEFS}
          mount -t tmpfs none /run
          mkdir -p /run/systemd/system /run/user /run/state/dawdle
          mount --bind out /run/state/dawdle
@@ -178,7 +179,7 @@ fn the_unit_places_probes_under_systemd() {
 /// `CAP_SYS_ADMIN`.
 pub fn run_as_the_unit(lab: &Lab) -> bool {
     let confined = with_only(between(SERVICE, "\nCapabilityBoundingSet=", '\n').split(' '));
-    let script = format!("mount -t tracefs none /sys/kernel/tracing\nexec {confined} dawdle agent -a -o out {FLAGS}");
+    let script = format!("{TRACEFS}\nexec {confined} dawdle agent -a -o out {FLAGS}");
     let mut node = Node::start(lab, "", &script);
     node.await_requests();
     node.capabilities() & SYS_ADMIN != 0

@@ -108,7 +108,7 @@ fn a_fleet_is_summed_and_chosen_from(lab: &Lab, cluster: &Cluster<'_>, sender: &
 }
 
 fn the_manuals_queries_answer(cluster: &Cluster<'_>) {
-    let manual = include_str!("../../docs/backends.md");
+    let manual = include_str!("../../docs/reference/backends.md");
     let queries = manual.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let answers = Vec::from_iter(queries.filter(|query| query.starts_with("SELECT")).map(|query| cluster.ask(query)));
     let expected =
@@ -199,7 +199,7 @@ fn todays_engine_gives_back_what_was_sent() {
     let lab = Lab::without_root(&["curl"]).unwrap();
     let cluster = Cluster::embedded(&lab, &std::env::var("CHDB_PYTHON").unwrap()).with_tables();
     all_of_the_sql(&lab, &cluster);
-    let manual = include_str!("../../docs/backends.md");
+    let manual = include_str!("../../docs/reference/backends.md");
     let retention = manual.lines().find(|line| line.starts_with("ALTER TABLE")).unwrap();
     cluster.ask(&retention.replace(".events ", ".events_local "));
 }

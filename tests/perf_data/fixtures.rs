@@ -56,7 +56,7 @@ fn records_are_counted_as_perf_counts_them() {
     }
 }
 
-/// `PERF_DATA_SAMPLES` is a folder with an `expected.json`, which docs/development.md describes.
+/// `PERF_DATA_SAMPLES` is a folder with an `expected.json`, which docs/internals/development.md describes.
 #[test]
 #[ignore = "needs PERF_DATA_SAMPLES"]
 fn public_recordings_have_perfs_counts() {

@@ -1,5 +1,6 @@
 //! perf.data as input: checked-in recordings, hand-made ones, damaged ones, and those that this machine's perf makes.
 
+mod aarch64;
 mod builder;
 mod damage;
 mod fixtures;

@@ -53,6 +53,21 @@ INLINE void stay_on_this_cpu(void) {
     MUST(sched_setaffinity(0, sizeof one, &one) == 0);
 }
 
+// Code to copy to memory of one's own: it keeps a frame pointer, and calls its argument.
+#ifdef __x86_64__
+// push %rbp; mov %rsp,%rbp; sub $64,%rsp; call *%rdi; leave; ret
+#define CALLING_CODE "\x55\x48\x89\xe5\x48\x83\xec\x40\xff\xd7\xc9\xc3"
+#else
+// stp x29,x30,[sp,#-16]!; mov x29,sp; blr x0; ldp x29,x30,[sp],#16; ret
+#define CALLING_CODE "\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"
+#endif
+enum { CALLING_BYTES = sizeof CALLING_CODE - 1 };
+
+INLINE void generate(char *code) {
+    memcpy(code, CALLING_CODE, CALLING_BYTES);
+    __builtin___clear_cache(code, code + CALLING_BYTES);
+}
+
 INLINE void say_ready(void) {
     puts("ready");
     fflush(stdout);

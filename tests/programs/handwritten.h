@@ -4,9 +4,17 @@
 void bare(long), interpreter(long);
 
 #define FUNCTION(name, code) \
-    __asm__(".text\n.p2align 4\n.type " #name ",@function\n" #name ": .cfi_startproc\n" code \
+    __asm__(".text\n.p2align 4\n.globl " #name "\n.type " #name ",@function\n" #name ": .cfi_startproc\n" code \
             "\n.cfi_endproc\n.size " #name ",.-" #name)
 
+#ifdef __aarch64__
+FUNCTION(bare_leaf, "stp x19,x30,[sp,#-16]!; adr x30,bare\n"
+                    "1: subs x0,x0,#1; b.ne 1b\n"
+                    "ldp x19,x30,[sp],#16; ret");
+FUNCTION(bare, "str x30,[sp,#-32]!; bl bare_leaf; ldr x30,[sp],#32; ret");
+FUNCTION(interpreter, "str x30,[sp,#-16]!; bl 1f; ldr x30,[sp],#16; ret\n"
+                      "1: subs x0,x0,#1; b.ne 1b; ret");
+#else
 // By its CFI it returns to the start of a function, and then to the place that called `bare`. Both pass for callers.
 FUNCTION(bare_leaf, "push %rbx; push %rbp; lea bare(%rip),%rbx; mov %rax,%rbp; push %rbx\n"
                     "1: dec %rdi; jnz 1b\n"
@@ -20,3 +28,4 @@ FUNCTION(interpreter, ".cfi_def_cfa_offset 32; .cfi_offset rbx,-16\n"
                       "1: call 3f; lea 2f(%rip),%rbx; jmp *%rbx\n"
                       "2: add $16,%rsp; pop %rbx; ret\n"
                       "3: dec %rdi; jnz 3b; ret");
+#endif

@@ -38,14 +38,12 @@ static void report(int gate) {
 }
 
 FRAME static void be_container(int first_gate, int last_gate) {
-    // push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret
-    const char instructions[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
     char path[64], *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(code, instructions, sizeof instructions);
+    generate(code);
     MUST(!mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) && !mount("none", "/tmp", "tmpfs", 0, NULL));
     sprintf(path, "/tmp/perf-%d.map", getpid());
     FILE *map = fopen(path, "w");
-    MUST(map && fprintf(map, "%lx 8 generated_%d\n", (long)code, getpid()) && !fclose(map));
+    MUST(map && fprintf(map, "%lx %x generated_%d\n", (long)code, CALLING_BYTES, getpid()) && !fclose(map));
     dawdle_begin(getpid(), "contained");
     report(first_gate);
     ((void (*)(void *))code)(in_container);

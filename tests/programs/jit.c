@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-// push %rbp; mov %rsp,%rbp; sub $64,%rsp; call *%rdi; leave; ret
-static const char CODE[] = "\x55\x48\x89\xe5\x48\x83\xec\x40\xff\xd7\xc9\xc3";
 static char *code, map_path[64];
 static int dump = -1;
 
@@ -18,7 +16,7 @@ FRAME void enter(void (*callee)(void)) { ((void (*)(void *))code)(callee); }
 static void publish(const char *name) {
     if (dump < 0) {
         FILE *map = fopen(map_path, "a");
-        fprintf(map, "%lx c %s\n", (long)code, name);
+        fprintf(map, "%lx %x %s\n", (long)code, CALLING_BYTES, name);
         fclose(map);
         return;
     }
@@ -27,8 +25,8 @@ static void publish(const char *name) {
         uint64_t time;
         uint32_t pid, tid;
         uint64_t vma, address, length, index;
-        char name[16], code[16];
-    } load = {0, sizeof load, now(), getpid(), getpid(), (uint64_t)code, (uint64_t)code, 12};
+        char name[16], code[24];
+    } load = {0, sizeof load, now(), getpid(), getpid(), (uint64_t)code, (uint64_t)code, CALLING_BYTES};
     strcpy(load.name, name);
     MUST(write(dump, &load, sizeof load) > 0);
 }
@@ -59,7 +57,7 @@ static void *write_for_ever(void *unused) {
 
 int main(int argc, char **argv) {
     code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(code, CODE, sizeof CODE);
+    generate(code);
     sprintf(map_path, "/tmp/perf-%d.map", getpid());
     puts(map_path);
     if (argc > 1 && !strncmp(argv[1], "dump", 4)) {

@@ -6,8 +6,12 @@
 
 int look_up(int);
 __asm__(".text\n.globl look_up\n.type look_up,@function\nlook_up: .cfi_startproc\n"
-        "lea 1f(%rip),%rax; and $3,%edi; movzbl (%rax,%rdi),%eax; ret\n"
-        "1: .byte 0xc3,0x90,0x90,0x90\n.cfi_endproc\n.size look_up,.-look_up\n");
+#ifdef __x86_64__
+        "lea 1f(%rip),%rax; and $3,%edi; movzbl (%rax,%rdi),%eax; ret\n1: .byte 0xc3,0x90,0x90,0x90\n"
+#else
+        "adr x1,1f; ldrb w0,[x1,w0,uxtw]; add w0,w0,#3; ret\n1: ret\n"
+#endif
+        ".cfi_endproc\n.size look_up,.-look_up\n");
 
 #ifdef SECOND
 FRAME long added(long count) {

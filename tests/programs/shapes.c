@@ -8,9 +8,11 @@
 
 static long leaf_ns = 300 * MS;
 
-// Overwrites rbp, so that callers which keep their frame there need the saved copy.
+// Overwrites the frame pointer, so that callers which keep their frame there need the saved copy.
 FRAME void leaf(void *used) {
+#ifdef __x86_64__
     __asm__ volatile("mov $1, %%ebp" ::: "rbp");
+#endif
     spin(leaf_ns);
 }
 
@@ -28,14 +30,29 @@ FRAME void realigned(int size) {
 }
 
 #ifndef NO_ASSEMBLY
-// One keeps its frame in rbx. The other keeps it in memory, behind an expression that no table holds.
-void in_rbx(void), by_expression(void);
-__asm__(".text\n.type in_rbx,@function\nin_rbx: .cfi_startproc\n"
+// One keeps its frame in a saved register. The other keeps it in memory, behind an expression that no table holds.
+void in_register(void), by_expression(void);
+#ifdef __aarch64__
+__asm__(".text\n.type in_register,@function\nin_register: .cfi_startproc\n"
+        "stp x19,x30,[sp,#-16]!; .cfi_def_cfa_offset 16; .cfi_offset x19,-16; .cfi_offset x30,-8\n"
+        "mov x19,sp; .cfi_def_cfa_register x19\n"
+        "and sp,x19,#-256; bl by_expression; mov sp,x19; .cfi_def_cfa_register sp\n"
+        "ldp x19,x30,[sp],#16; .cfi_def_cfa_offset 0; .cfi_restore x19; .cfi_restore x30\n"
+        "ret; .cfi_endproc; .size in_register,.-in_register\n"
+        ".type by_expression,@function\nby_expression: .cfi_startproc\n"
+        "mov x9,sp; .cfi_def_cfa_register x9\n"
+        "sub sp,sp,#32; stp x9,x30,[sp,#16]; .cfi_offset x30,-8\n"
+        // *(sp + 2 * 8)
+        ".cfi_escape 0x0f,7,0x8f,0,0x32,0x38,0x1e,0x22,0x06\n"
+        "bl leaf; ldp x9,x30,[sp,#16]; mov sp,x9; .cfi_def_cfa sp,0; .cfi_restore x30\n"
+        "ret; .cfi_endproc; .size by_expression,.-by_expression\n");
+#else
+__asm__(".text\n.type in_register,@function\nin_register: .cfi_startproc\n"
         "push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx,-16\n"
         "mov %rsp,%rbx; .cfi_def_cfa_register rbx\n"
         "and $-256,%rsp; call by_expression; mov %rbx,%rsp; .cfi_def_cfa_register rsp\n"
         "pop %rbx; .cfi_def_cfa_offset 8\n"
-        "ret; .cfi_endproc; .size in_rbx,.-in_rbx\n"
+        "ret; .cfi_endproc; .size in_register,.-in_register\n"
         ".type by_expression,@function\nby_expression: .cfi_startproc\n"
         "mov %rsp,%rax; .cfi_def_cfa_register rax\n"
         "sub $40,%rsp; mov %rax,16(%rsp)\n"
@@ -43,6 +60,7 @@ __asm__(".text\n.type in_rbx,@function\nin_rbx: .cfi_startproc\n"
         ".cfi_escape 0x0f,9,0x77,0,0x32,0x38,0x1e,0x22,0x06,0x23,8\n"
         "call leaf; mov 16(%rsp),%rsp; .cfi_def_cfa rsp,8\n"
         "ret; .cfi_endproc; .size by_expression,.-by_expression\n");
+#endif
 #endif
 
 FRAME void on_inner_signal(int number) { leaf(NULL); }
@@ -139,7 +157,7 @@ int main(int argc, char **argv) {
         realigned(48);
 #ifndef NO_ASSEMBLY
     if (MODE("assembly"))
-        in_rbx();
+        in_register();
 #endif
     if (MODE("signals"))
         signalled();

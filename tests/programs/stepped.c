@@ -1,6 +1,8 @@
 // Single-steps itself through varied code. At each instruction it prints the time, the place and its callers, and then
 // sleeps in the signal handler so that the profiler walks the same stack. The callers come from libgcc's unwinder
 // with -DLIBGCC, and otherwise from watching every call and return.
+//
+// AArch64 has no flag for that. There it steps a child, which is stopped for as long.
 #include "common.h"
 #include <alloca.h>
 #include <link.h>
@@ -8,11 +10,21 @@
 #include <signal.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
 #include <ucontext.h>
 #ifdef LIBGCC
 #include <unwind.h>
 #else
 #include "handwritten.h"
+#endif
+
+// Longer than the sampling period, so that every pause is kept. Ticks are slow under emulation.
+#ifdef __aarch64__
+#define PAUSE (1200 * US)
+#else
+#define PAUSE (120 * US)
 #endif
 
 enum { MAX_DEPTH = 64 };
@@ -31,7 +43,7 @@ static void find_places(unsigned long pc, unsigned long *sp) {
     depth = 0;
     _Unwind_Backtrace(note, (void *)pc);
 }
-#else
+#elif defined __x86_64__
 static void find_places(unsigned long pc, unsigned long *sp) {
     static unsigned long last_pc, *last_sp, *slots[MAX_DEPTH];
     static int calls;
@@ -51,11 +63,8 @@ static char *append(char *end, unsigned long number) {
     return *end++ = ' ', end;
 }
 
-FRAME void on_step(int number, siginfo_t *info, void *context) {
-    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-    find_places(registers[REG_RIP], (unsigned long *)registers[REG_RSP]);
-    long from = now();
-    nap(120 * US);
+INLINE void pause_and_print(long from) {
+    nap(PAUSE);
     char line[17 * (MAX_DEPTH + 2)], *end = append(append(line, from), now());
     for (int i = 0; i < depth; i++)
         end = append(end, places[i]);
@@ -85,7 +94,9 @@ FRAME void varied(void) {
     qsort(numbers, 6, sizeof *numbers, compare);
     snprintf(text, sizeof text, "%s %d %.2f", "x", numbers[0], sin(sink));
     sink += strtod(text + 4, NULL) + getppid();
-#ifdef __GLIBC__ // musl's reads the vDSO's clock in a loop that single steps are too slow to leave
+    // The vDSO reads its clock in a loop that single steps are too slow to leave.
+    sink += clock_getres(CLOCK_MONOTONIC, &(struct timespec){});
+#if defined __GLIBC__ && defined __x86_64__
     sink += time(NULL);
 #endif
     char *copy = strdup(text);
@@ -97,6 +108,39 @@ FRAME void varied(void) {
 #endif
 }
 
+#ifdef __aarch64__
+FRAME void step_through(void) {
+    pid_t child = fork();
+    if (!child)
+        ptrace(PTRACE_TRACEME, 0, 0, 0), raise(SIGSTOP), varied(), _exit(0);
+    struct user_regs_struct at = {};
+    unsigned long returns[MAX_DEPTH], stack_pointers[MAX_DEPTH];
+    MUST(waitpid(child, NULL, 0) == child);
+    for (int calls = -1; calls;) {
+        long from = now();
+        unsigned long last_pc = at.pc;
+        MUST(!ptrace(PTRACE_SINGLESTEP, child, 0, 0) && waitpid(child, NULL, 0) == child);
+        MUST(!ptrace(PTRACE_GETREGSET, child, NT_PRSTATUS, &(struct iovec){&at, sizeof at}));
+        if (calls < 0 && at.pc == (unsigned long)varied)
+            calls = 0;
+        if (calls > 0 && at.pc == returns[calls - 1] && at.sp == stack_pointers[calls - 1])
+            calls--;
+        else if (calls >= 0 && at.regs[30] == last_pc + 4 && at.pc != last_pc + 4)
+            stack_pointers[calls] = at.sp, returns[calls++] = at.regs[30];
+        for (places[0] = at.pc, depth = 1; depth <= calls; depth++)
+            places[depth] = returns[calls - depth];
+        if (calls > 0)
+            pause_and_print(from);
+    }
+    ptrace(PTRACE_DETACH, child, 0, 0), wait(NULL);
+}
+#else
+FRAME void on_step(int number, siginfo_t *info, void *context) {
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    find_places(registers[REG_RIP], (unsigned long *)registers[REG_RSP]);
+    pause_and_print(now());
+}
+
 // Calls `varied` with the trap flag set.
 void traced(void);
 __asm__(".text\n.type traced,@function\ntraced: .cfi_startproc\n"
@@ -104,6 +148,14 @@ __asm__(".text\n.type traced,@function\ntraced: .cfi_startproc\n"
         "nop; nop; call varied\n"
         "pushf; .cfi_def_cfa_offset 24; andq $~0x100,(%rsp); popf; .cfi_def_cfa_offset 16\n"
         "pop %rax; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size traced,.-traced\n");
+
+FRAME void step_through(void) {
+    // Binds what the handler calls, so that it never enters the dynamic linker on top of itself.
+    find_places(0, (unsigned long *)places), nap(now() % 2), sink = write(1, "", 0);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
+    traced();
+}
+#endif
 
 static int print_module(struct dl_phdr_info *module, size_t size, void *unused) {
     return printf("module %lx %s\n", (unsigned long)module->dlpi_addr, module->dlpi_name), 0;
@@ -114,8 +166,5 @@ int main(void) {
     printf("module %lx [vdso]\n", getauxval(AT_SYSINFO_EHDR));
     fflush(stdout);
     prctl(PR_SET_TIMERSLACK, 1);
-    // Binds what the handler calls, so that it never enters the dynamic linker on top of itself.
-    find_places(0, (unsigned long *)places), nap(now() % 2), sink = write(1, "", 0);
-    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
-    traced();
+    step_through();
 }

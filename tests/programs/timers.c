@@ -65,6 +65,8 @@ int main(int argc, char **argv) {
     for (long round = 0, next = now(); MODE("loop") && round < 3000; round++) {
         first(150 * US);
         second(150 * US);
+        // Rounds of the same CPU time could fall in step with a clock that counts only that.
+        work(rand() % 300 * US);
         next += MS;
         struct timespec time = {next / (1000 * MS), next % (1000 * MS)};
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);

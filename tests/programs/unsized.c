@@ -3,6 +3,17 @@
 
 void by_hand(long rounds), (*nameless(void))(long rounds);
 
+#ifdef __aarch64__
+__asm__(".text\n"
+        ".globl by_hand, nameless\n"
+        "by_hand: cbnz x0, 1f; ret\n"
+        "1: subs x0, x0, #1; b.ne 1b; ret\n"
+        "nameless: adrp x0, .Laddress; ldr x0, [x0, #:lo12:.Laddress]; ret\n"
+        ".Lnameless: subs x0, x0, #1; b.ne .Lnameless; ret\n"
+        ".data\n"
+        ".balign 8; .Laddress: .quad .Lnameless\n"
+        ".text\n");
+#else
 __asm__(".text\n"
         ".globl by_hand, nameless\n"
         "by_hand: test %rdi, %rdi\n"
@@ -19,6 +30,7 @@ __asm__(".text\n"
         ".data\n"
         ".Laddress: .quad .Lnameless\n"
         ".text\n");
+#endif
 
 INLINE void repeat(void (*function)(long)) {
     for (long until = cpu_time() + 150 * MS; cpu_time() < until;)

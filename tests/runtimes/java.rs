@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    CURL, assert_behind, assert_places, assert_unmixed, has_frame, largest_part, record_server, serve, versions,
+    CURL, assert_behind, assert_places, assert_unmixed, has_frame, largest_part, record_server, serve, slowest,
+    versions,
 };
 use crate::harness::{Lab, MS, calls, skip};
 
@@ -36,16 +37,16 @@ fn interpreted_inlined_and_deoptimised_frames_are_the_jvms_own() {
 #[test]
 fn an_unloaded_class_never_lends_its_name() {
     let Some(lab) = built("Churn") else { return };
-    for java in javas() {
-        let (recording, mut named) = (lab.record(&format!("-- {java} Churn")), 0);
+    for (java, engine) in javas().iter().flat_map(|java| [(java, "bpf"), (java, "perf")]) {
+        let (recording, mut named) = (lab.record(&format!("--engine {engine} -- {java} Churn")), 0);
         for (name, from, to) in serde_json::from_str::<Vec<(String, u64, u64)>>(&recording.stdout).unwrap() {
             for sample in recording.of("cpu", &["Churn$Job*"]).into_iter().filter(|it| (from..to).contains(&it.time_ns))
             {
-                assert!(sample.stack.contains(&name), "{java}: {name} is {sample:?}");
-                named += 1;
+                assert!(sample.stack.contains(&name) || sample.inferred, "{java}: {name} is {sample:?}");
+                named += usize::from(sample.stack.contains(&name) && (engine == "perf" || !sample.inferred));
             }
         }
-        assert!(named >= 100, "{java}: {named}");
+        assert!(named >= 100, "{java}, {engine}: {named}");
     }
 }
 
@@ -85,7 +86,8 @@ fn locks_lead_to_their_holders_and_a_pause_is_named() {
         );
         assert_behind(&lab, ("/stock", "Shop.readStock"), ("/recount", "Shop.recount"));
         assert_behind(&lab, ("/price", "Shop.readPrice"), ("/reprice", "Shop.reprice"));
-        assert!(has_frame(&largest_part(&lab, "/queue")["cause"], "Shop.slowJob"), "{java}");
+        let queued = slowest(&lab, "/queue");
+        assert!(has_frame(&queued["parts"][0]["cause"], "Shop.slowJob"), "{java}: {queued}");
         let (pauses, part) = (&lab.json("dawdle report --json")["pauses"][0], largest_part(&lab, "/collect"));
         let operation = pauses["operation"].as_str().unwrap();
         assert!(operation.contains("Collect") && pauses["longest_ns"].as_u64() > Some(10 * MS), "{java}: {pauses}");

@@ -6,7 +6,13 @@ mod node;
 mod python;
 mod python_services;
 
-use std::{env, fs, net::TcpListener};
+use std::{
+    env, fs,
+    io::{self, Write},
+    net::{TcpListener, TcpStream},
+    thread::sleep,
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
@@ -14,6 +20,9 @@ use crate::harness::{Lab, MS, Running, eventually, libraries, skip};
 
 /// The system's program, and those that `scripts/test` has installed; or all that the xtask has, of the same family.
 fn versions(system: &str, usual: &[&str]) -> Vec<String> {
+    if crate::guest::exchange().is_some() {
+        return vec![system.into()];
+    }
     let program = system.rsplit('/').next().unwrap();
     let Some(folder) = libraries().ancestors().map(|it| it.join("runtimes")).find(|it| it.exists()) else {
         return skip("runtimes from micromamba").unwrap_or(vec![system.into()]);
@@ -68,7 +77,21 @@ fn record_server(lab: &Lab, line: &str, groups: &[&str]) {
     let _client = lab.spawn(&format!("{CURL} --rate 200/s '{url}/items/[1-100000]'"));
     let recorder = lab.attach(&format!("-p {}", server.pid()));
     for group in groups {
-        lab.run(&format!("sleep 0.3; for path in {group}; do {CURL} {url}$path & sleep 0.1; done; wait"));
+        sleep(Duration::from_millis(300));
+        // Clients that had to be started could overtake each other.
+        let ask = |path| {
+            let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+            stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+            stream
+                .write_all(format!("GET {path} HTTP/1.1\r\nHost: shop\r\nConnection: close\r\n\r\n").as_bytes())
+                .unwrap();
+            sleep(Duration::from_millis(100));
+            stream
+        };
+        for stream in Vec::from_iter(group.split(' ').map(ask)) {
+            let answer = io::read_to_string(stream).unwrap();
+            assert!(answer.contains(" 200"), "{line}: {answer}");
+        }
     }
     recorder.interrupt();
 }

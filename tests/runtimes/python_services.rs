@@ -87,3 +87,10 @@ fn the_examples_row_lock_and_repeated_query_are_found_through_three_tiers() {
     }
     assert!(repeated.contains("200 × SELECT") && repeated.contains("list_orders"), "{repeated}");
 }
+
+#[test]
+fn a_lock_leads_to_the_request_that_holds_it() {
+    let Some(lab) = Lab::new(&[SYSTEM, "curl"]) else { return };
+    super::record_server(&lab, &format!("{SYSTEM} $PROGRAMS/python/locked.py PORT"), &["/restock /stock"]);
+    super::assert_behind(&lab, ("/stock", "read_stock"), ("/restock", "call_supplier"));
+}

@@ -19,8 +19,7 @@ const COLUMNS: &str = "| flags | ns in the interrupt, a sample | walks a sample 
 
 pub fn run(root: &Path) -> anyhow::Result<()> {
     ensure!(is_root(), "this needs root");
-    let (dawdle, scratch) = (root.join("target/release/dawdle"), tempfile::tempdir()?);
-    ensure!(dawdle.exists(), "run `cargo build --release` first");
+    let (dawdle, scratch) = (crate::tools::binary(root, None)?, tempfile::tempdir()?);
     let shell = |line: &str| output(Command::new("sh").args(["-c", line]).env("DAWDLE", &dawdle).current_dir(&scratch));
     let json = |line: &str| anyhow::Ok(serde_json::from_str::<Value>(&shell(line)?)?);
     let number = |document: &Value, at: &str| document.pointer(at).and_then(Value::as_f64).context(at.to_owned());

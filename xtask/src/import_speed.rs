@@ -8,7 +8,7 @@ use std::{
 
 use clap::Args;
 
-use crate::tools::{find, measure, output};
+use crate::tools::{binary, find, measure};
 
 /// A name, perf's flags, and a shell line that runs until perf has had enough.
 const RECORDINGS: [(&str, &str, &str); 2] = [
@@ -23,12 +23,15 @@ pub struct Options {
     /// The size of the recordings to make. They are kept in target/import-speed
     #[arg(long, default_value_t = 1000)]
     megabytes: u64,
+    /// The dawdle to measure [default: a tuned build]
+    #[arg(long, value_name = "PATH")]
+    dawdle: Option<PathBuf>,
 }
 
 pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
     let folder = root.join("target/import-speed");
     fs::create_dir_all(&folder)?;
-    output(Command::new(env!("CARGO")).args(["build", "--release"]).current_dir(root))?;
+    let dawdle = binary(root, options.dawdle.as_deref())?;
     let mut files = options.files.clone();
     for (name, flags, workload) in RECORDINGS.into_iter().filter(|_| options.files.is_empty()) {
         let file = folder.join(format!("{name}-{}.data", options.megabytes));
@@ -48,8 +51,8 @@ pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
     for file in files {
         // Both read it from memory.
         let bytes = std::io::copy(&mut fs::File::open(&file)?, &mut std::io::sink())?;
-        let (name, dawdle) = (file.file_name().unwrap_or_default().display(), root.join("target/release/dawdle"));
-        let ours = measure(Command::new(dawdle).arg("import").arg(&file).arg("-o").arg(folder.join("out.dawdle")))?;
+        let name = file.file_name().unwrap_or_default().display();
+        let ours = measure(Command::new(&dawdle).arg("import").arg(&file).arg("-o").arg(folder.join("out.dawdle")))?;
         // dawdle finds inlined functions too, but perf would take many times as long to.
         let perf = measure(find("perf", "linux-perf")?.args(["script", "--no-inline", "-i"]).arg(&file))?;
         println!(

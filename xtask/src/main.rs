@@ -5,7 +5,9 @@ mod bpf;
 mod compare;
 mod defer;
 mod dist;
+mod faults;
 mod import_speed;
+mod machine;
 mod page;
 mod probes;
 mod runtimes;
@@ -24,7 +26,7 @@ use clap::Parser;
 enum Task {
     /// Measure how much dawdle and its peers slow their targets (needs root)
     Bench(bench::Options),
-    /// Rebuild the checked-in BPF object from its C (needs clang-19 and llvm-19)
+    /// Rebuild the checked-in BPF objects from their C (needs clang-19 and llvm-19)
     Bpf {
         /// Fail if the object is stale, and leave it as it is
         #[arg(long)]
@@ -32,6 +34,8 @@ enum Task {
     },
     /// Measure the share of whole stacks on real programs under dawdle, perf and samply (needs root)
     Compare(compare::Options),
+    /// Ask dawdle, perf, py-spy, JFR and pprof about the same planted faults (needs root)
+    Faults(faults::Options),
     /// Measure how long pages take to open and to answer (needs chromium)
     Page(page::Options),
     /// Measure what deferred user stacks save and cost (needs root)
@@ -48,9 +52,9 @@ enum Task {
     Scale(scale::Options),
     /// Measure the agent's CPU and memory over 15 minutes on a busy cgroup (needs root and Redis)
     Soak(soak::Options),
-    /// Run the end-to-end tests on Debian's older kernels (needs apt and qemu-system-x86)
+    /// Run the end-to-end tests on Debian's older kernels, or on another architecture (needs apt and QEMU)
     Vm(vm::plan::Options),
-    /// Build the static binary and the Debian package (needs musl-tools and dpkg-dev)
+    /// Build the static binary and the Debian package (needs dpkg)
     Dist(dist::Options),
     /// Measure how a recording's cost grows with threads, processes, switches, stacks and time (needs root)
     Stress(stress::Options),
@@ -62,6 +66,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(&root, &options),
         Task::Bpf { check } => bpf::build(&root, check),
         Task::Compare(options) => compare::run(&root, &options),
+        Task::Faults(options) => faults::run(&root, &options),
         Task::Page(options) => page::run(&options),
         Task::Defer => defer::run(&root),
         Task::Probes => probes::run(&root),

@@ -1,13 +1,12 @@
-//! How long pages take to open, and to answer: the table in `docs/page.md`.
+//! How long pages take to open, and to answer: the table in `docs/reference/benchmarks.md`.
 
 use std::{path::PathBuf, time::Instant};
 
 use anyhow::{Context, ensure};
 use browser::Browser;
-use serde_json::json;
 
 #[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../../tests/page/browser.rs"]
+#[path = "../../tests/page/browser/mod.rs"]
 mod browser;
 
 const RUNS: usize = 5;
@@ -29,14 +28,12 @@ fn cpu_ms(browser: &mut Browser, act: impl FnOnce(&mut Browser)) -> f64 {
 
 /// It starts again with each page.
 fn cpu_ms_so_far(browser: &mut Browser) -> f64 {
-    let metrics = browser.call("Performance.getMetrics", json!({}));
-    let tasks = metrics["metrics"].as_array().into_iter().flatten().find(|metric| metric["name"] == "TaskDuration");
-    tasks.and_then(|metric| metric["value"].as_f64()).unwrap_or(f64::NAN) * 1e3
+    browser.driver.cpu_seconds().unwrap_or(f64::NAN) * 1e3
 }
 
 fn measure(browser: &mut Browser, page: &std::path::Path) -> [f64; 5] {
     let began = Instant::now();
-    browser.open(page);
+    browser.open(&format!("file://{}#tab=flame", page.display()));
     let (elapsed, opening) = (began.elapsed().as_secs_f64() * 1e3, cpu_ms_so_far(browser));
     let [x, y, width, _] = browser.bounds(".overview", "");
     let along = |step| (x + width * (0.2 + 0.7 * f64::from(step) / f64::from(DRAG_STEPS)), y + 10.0);
@@ -49,12 +46,12 @@ fn measure(browser: &mut Browser, page: &std::path::Path) -> [f64; 5] {
 pub fn run(options: &Options) -> anyhow::Result<()> {
     println!("| page | size | open, elapsed | open | against the first | a step of a drag | zoom | invert |");
     println!("|---|--:|--:|--:|--:|--:|--:|--:|");
-    let (mut browser, mut first) = (Browser::start(), None);
-    browser.call("Performance.enable", json!({"timeDomain": "threadTicks"}));
+    let (mut browser, mut first) = (Browser::start("chromium"), None);
     for page in &options.pages {
         let path = page.canonicalize().with_context(|| format!("cannot open {}", page.display()))?;
         let mut runs: [_; RUNS] = std::array::from_fn(|_| measure(&mut browser, &path));
-        ensure!(browser.incidents.is_empty(), "{}: {:?}", page.display(), browser.incidents);
+        let incidents = browser.driver.take_incidents();
+        ensure!(incidents.is_empty(), "{}: {incidents:?}", page.display());
         let [elapsed, open, drag, zoom, invert] = std::array::from_fn(|column| {
             runs.sort_by(|a, b| a[column].total_cmp(&b[column]));
             runs[RUNS / 2][column]

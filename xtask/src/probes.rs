@@ -41,8 +41,7 @@ fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
 
 pub fn run(root: &Path) -> anyhow::Result<()> {
     ensure!(is_root(), "this needs root");
-    let (dawdle, scratch) = (root.join("target/release/dawdle"), tempfile::tempdir()?);
-    ensure!(dawdle.exists(), "run `cargo build --release` first");
+    let (dawdle, scratch) = (crate::tools::binary(root, None)?, tempfile::tempdir()?);
     fs::set_permissions(&scratch, PermissionsExt::from_mode(0o777))?;
     let shell = |line: &str| {
         let mut command = Command::new("sh");
@@ -66,7 +65,7 @@ pub fn run(root: &Path) -> anyhow::Result<()> {
         for _ in 0..ROUNDS {
             let bare = timed()?;
             for (flags, row) in ways.iter().zip(&mut rows) {
-                let record = format!("exec \"$DAWDLE\" record {flags} -p {}", server.0.id());
+                let record = format!("exec \"$DAWDLE\" record --no-payloads {flags} -p {}", server.0.id());
                 let mut recorder = Started(shell(&record).stderr(Stdio::piped()).spawn()?);
                 BufReader::new(recorder.0.stderr.as_mut().context("no pipe")?).read_line(&mut String::new())?;
                 let [elapsed, cpu] = timed()?;

@@ -34,7 +34,7 @@ pub struct Options {
     /// The Python that is measured
     #[arg(long, default_value = "/usr/bin/python3")]
     python: PathBuf,
-    /// [default: the release build]
+    /// The dawdle to measure [default: a tuned build]
     #[arg(long)]
     dawdle: Option<PathBuf>,
 }

@@ -31,9 +31,9 @@ pub struct Options {
     seconds: u32,
     #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
     rows: u32,
-    /// The folder that has dawdle and libdawdle.a
-    #[arg(long, default_value = "target/release")]
-    build: PathBuf,
+    /// The dawdle to measure, with libdawdle.a beside it [default: a tuned build]
+    #[arg(long, value_name = "PATH")]
+    dawdle: Option<PathBuf>,
     /// More flags for the agent
     #[arg(last = true)]
     flags: Vec<String>,
@@ -93,8 +93,8 @@ fn sum(text: &str, start: &str) -> f64 {
 
 pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
     ensure!(is_root(), "this needs root");
-    let (build, scratch) = (root.join(&options.build), tempfile::tempdir()?);
-    ensure!(build.join("dawdle").exists() && build.join("libdawdle.a").exists(), "run `cargo build --release` first");
+    let (build, scratch) =
+        (crate::tools::binary(root, options.dawdle.as_deref())?.with_file_name(""), tempfile::tempdir()?);
     let mounts = fs::read_to_string("/proc/mounts")?;
     let top = mounts.lines().find(|line| line.contains(" cgroup2 rw")).and_then(|line| line.split(' ').nth(1));
     let cgroup = Cgroup(format!("{}/dawdle-soak-{}", top.context("this needs cgroup v2")?, std::process::id()).into());

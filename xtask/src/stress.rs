@@ -33,7 +33,7 @@ enum Load {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The dawdle to measure [default: target/release/dawdle]
+    /// The dawdle to measure [default: a tuned build]
     #[arg(long, value_name = "PATH")]
     dawdle: Option<PathBuf>,
     #[arg(long, default_value = "bpf")]

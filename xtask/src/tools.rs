@@ -102,9 +102,17 @@ pub fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
     if given.is_empty() { T::value_variants() } else { given }
 }
 
-/// The binary that is given, or else the release build.
+pub fn target_folder(root: &Path) -> std::io::Result<PathBuf> {
+    env::var_os("CARGO_TARGET_DIR").map_or(root.canonicalize().map(|root| root.join("target")), std::path::absolute)
+}
+
+/// The binary that is given, or else a fresh tuned build.
 pub fn binary(root: &Path, given: Option<&Path>) -> anyhow::Result<PathBuf> {
-    let binary = std::path::absolute(given.unwrap_or(&root.join("target/release/dawdle")))?;
-    ensure!(binary.is_file(), "there is no {}. Run `cargo build --release`, or pass --dawdle", binary.display());
-    Ok(binary)
+    if let Some(binary) = given {
+        ensure!(binary.is_file(), "there is no {}", binary.display());
+        return Ok(std::path::absolute(binary)?);
+    }
+    let mut cargo = Command::new(env!("CARGO"));
+    output(cargo.args(["build", "--profile", "tuned"]).current_dir(root).stderr(Stdio::inherit()))?;
+    Ok(target_folder(root)?.join("tuned/dawdle"))
 }

@@ -1,4 +1,4 @@
-//! What the agent is to do. `docs/agent.md` explains each setting.
+//! What the agent is to do. `docs/reference/agent.md` explains each setting.
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 

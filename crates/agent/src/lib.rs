@@ -1,4 +1,4 @@
-//! Recording without an end. `docs/agent.md` is the manual.
+//! Recording without an end. `docs/reference/agent.md` is the manual.
 //!
 //! [`run`] takes batches from a continuous recorder. It writes them as segments to a `folder`, keeps the last seconds in
 //! the `flight` recorder, hands finished files to the backends, and serves `metrics`. [`FileName`] is for readers of

@@ -1,4 +1,4 @@
-//! Profile in, plain data out.
+//! Profile in, plain data and sentences out.
 //!
 //! A [`View`] is a profile after a [`Filter`], with its functions told apart and its idle waits known. `sums` makes rows of
 //! it, `requests` latencies, `explain` the story of one request, and `diff` compares two views.
@@ -13,11 +13,13 @@ mod explain;
 mod filter;
 #[cfg(test)]
 mod made_up;
+mod parallel;
 mod requests;
 mod stacks;
 mod stats;
 mod sums;
 mod view;
+pub mod words;
 
 pub use diff::{
     Diff, Per, Recording, Regression, diff,

@@ -114,7 +114,12 @@ impl View {
     #[inline(always)]
     pub(crate) fn find_request(&self, pid: u32, activity: Activity, during: &Range<u64>) -> Option<RequestHead> {
         let (Activity::Id(id), all) = (activity, self.all_requests()) else { return None };
-        self.lifetimes.get_or_init(|| Lifetimes::of(all)).find(all, pid, id, during)
+        self.lifetimes().find(all, pid, id, during)
+    }
+
+    #[inline]
+    pub(crate) fn lifetimes(&self) -> &Lifetimes {
+        self.lifetimes.get_or_init(|| Lifetimes::of(self.all_requests()))
     }
 
     #[inline]

@@ -128,7 +128,8 @@ fn survey(file: &Arc<ElfFile>, origin: &Origin, search: &DebugSearch) -> FileSur
             if table.function_start(address) != Some(address) {
                 stepped += 1;
                 framed += usize::from(
-                    source == RuleSource::GoTable || matches!(rule, Rule::Step(step) if step.cfa.register == FP),
+                    source == RuleSource::GoTable
+                        || matches!(rule, Rule::Step(step) if step.cfa.register == FP || file.machine.has_link_register() && step.frame_record().is_some()),
                 );
             }
         }

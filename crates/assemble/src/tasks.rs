@@ -32,6 +32,8 @@ pub struct Watched {
 pub(crate) struct TaskWatch {
     pub watched: Vec<Watched>,
     next_look: u64,
+    /// Of the last look that had anything to look at.
+    last_cost_ns: u64,
     /// By process.
     seen: Vec<(u32, Vec<Task>)>,
     /// Some process has an event loop with tasks.
@@ -60,7 +62,12 @@ impl TaskWatch {
             self.seen.push((pid, tasks));
             process.runtime = Some(runtime);
         }
-        self.next_look = began + (LOOK_EVERY_NS / 2).max((now() - began) * COST_ONE_IN);
+        // One long look says little: the first reads the program's tables.
+        let mut cost_ns = now() - began;
+        if !self.seen.is_empty() {
+            cost_ns = cost_ns.min(std::mem::replace(&mut self.last_cost_ns, cost_ns));
+        }
+        self.next_look = began + (LOOK_EVERY_NS / 2).max(cost_ns * COST_ONE_IN);
     }
 
     /// The input up to `time`, which came right after the look, has been taken.

@@ -1,4 +1,4 @@
-//! Profiles past one machine: to an OTLP receiver, into ClickHouse, and back out. `docs/backends.md` is the manual.
+//! Profiles past one machine: to an OTLP receiver, into ClickHouse, and back out. `docs/reference/backends.md` is the manual.
 //!
 //! Each backend has a spool on disk and a sender of its own, so that one that is down holds nothing else up. `fetch` makes
 //! a profile of ClickHouse's sums.

@@ -21,6 +21,8 @@ mod settings;
 mod start;
 
 pub use bpf::pacing::GOVERNOR_NOTES;
+#[cfg(feature = "replay")]
+pub use bpf::replay::{Replayed, replay};
 pub use error::Error;
 pub use machine::preflight::{cgroup_id, check_bpf};
 pub use notice::Notice;

@@ -130,6 +130,11 @@ impl Settings {
         (probes, whole.map(|all| all - probes))
     }
 
+    /// The agent needs requests more than samples, so there it is beside the rest.
+    pub(super) fn socket_budget(&self) -> Option<f64> {
+        self.max_overhead.map(|percent| if self.is_continuous { 2.0 * percent / 100.0 } else { self.finding_budget() })
+    }
+
     /// The share of the targets' time that each way of finding requests with no flag may take.
     pub(super) fn finding_budget(&self) -> f64 {
         let whole = self.max_overhead.filter(|_| !self.is_continuous);

@@ -3,7 +3,11 @@
 //! A process has one sealed memfd: a [`Header`], [`RING_COUNT`] [`Control`]s from [`CONTROLS_OFFSET`], and as many rings
 //! of [`RING_WORDS`] words from [`RINGS_OFFSET`]. Each ring has one writer, a thread, and one reader.
 
-use std::sync::atomic::AtomicU64;
+use crate::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Release},
+    fence,
+};
 
 /// The memfd's name. Its first page is also mapped as code, because that is what the kernel tells a recorder of.
 pub const NAME: &str = "dawdle-journal";
@@ -49,6 +53,35 @@ pub struct Control {
     pub tid: AtomicU64,
     /// The reader's own: the end of the records that it has taken. It is kept off the writer's cache line.
     pub reader: Reader,
+}
+
+/// All that orders the two ends of a ring. `tests/ordering.rs` checks it.
+impl Control {
+    /// Whether so many more words can be written at `head`.
+    #[inline(always)]
+    pub fn has_room(&self, head: u64, words: u64, capacity: usize) -> bool {
+        head.wrapping_add(words).wrapping_sub(self.reader.tail.load(Acquire)) <= capacity as u64
+    }
+
+    #[inline(always)]
+    pub fn publish(&self, head: u64) {
+        self.head.store(head, Release);
+    }
+
+    #[inline(always)]
+    pub fn count_dropped(&self, add: impl FnOnce(&AtomicU64)) {
+        fence(Release);
+        add(&self.dropped);
+    }
+
+    /// The head is past every record that was written before those dropped.
+    pub fn dropped_and_head(&self) -> (u64, u64) {
+        (self.dropped.load(Acquire), self.head.load(Acquire))
+    }
+
+    pub fn free(&self, tail: u64) {
+        self.reader.tail.store(tail, Release);
+    }
 }
 
 #[repr(C, align(64))]

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! Async code uses [`FutureExt`], or one of the layers behind the features `tower` and `tracing`. Anywhere but on
-//! x86-64 Linux the crate compiles and records nothing.
+//! x86-64 and AArch64 Linux the crate compiles and records nothing.
 //!
 //! With the module `sampling`, a program profiles itself, with no recorder.
 #![deny(missing_docs)]
@@ -25,15 +25,21 @@ pub mod journal;
 #[doc(hidden)]
 pub mod path_name;
 mod request;
-#[cfg(all(target_os = "linux", target_arch = "x86_64", target_pointer_width = "64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), target_pointer_width = "64"))]
 pub mod sampling;
 #[cfg(feature = "tower")]
 pub mod tower;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 mod waker;
-#[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64", target_pointer_width = "64")), path = "inert.rs")]
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), target_pointer_width = "64")),
+    path = "inert.rs"
+)]
 mod writer;
+
+// A test of the journal has a model checker's in their place.
+use std::sync::atomic;
 
 pub use future::{FutureExt, InActivity};
 pub use guard::{ActivityGuard, enter};

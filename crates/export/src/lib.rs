@@ -1,4 +1,4 @@
-//! Profiles in the formats of other tools, one module to a format. `docs/exports.md` is the manual.
+//! Profiles in the formats of other tools, one module to a format. `docs/reference/exports.md` is the manual.
 //!
 //! Each takes an analysis `View` and a writer, and they share one way to name stacks and tag events.
 //!

@@ -1,4 +1,4 @@
-//! Which proxy a request goes through. `docs/backends.md` has the rules, which are curl's.
+//! Which proxy a request goes through. `docs/reference/backends.md` has the rules, which are curl's.
 
 use std::{fmt, net::IpAddr};
 

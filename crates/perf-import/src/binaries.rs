@@ -41,7 +41,7 @@ pub(crate) struct Binaries {
     pub(super) is_other_host: bool,
     pub(super) is_same_kernel: bool,
     pub(super) has_monotonic_times: bool,
-    /// Its code is another architecture's.
+    /// Its code is for an architecture that dawdle does not know.
     pub is_foreign: bool,
     build_ids: FxHashMap<PathBuf, Vec<Vec<u8>>>,
     identities: Vec<Identity>,

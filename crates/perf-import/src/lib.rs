@@ -1,4 +1,4 @@
-//! Reading what `perf record` wrote, and making a profile of it. `docs/perf-data.md` says what becomes of what.
+//! Reading what `perf record` wrote, and making a profile of it. `docs/reference/perf-data.md` says what becomes of what.
 //!
 //! [`PerfData`] opens a recording, `format` gives its records in order, and the `importer` turns those into the input
 //! of an assembler.

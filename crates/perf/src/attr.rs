@@ -2,10 +2,7 @@
 
 use perf_event_open_sys::bindings as abi;
 
-use crate::{
-    arch::{DWARF_REGISTERS, PC_REGISTER},
-    layout::Layout,
-};
+use crate::{arch::sampled_registers, layout::Layout};
 
 #[derive(Clone, Copy)]
 pub struct Attr(pub(crate) abi::perf_event_attr);
@@ -62,7 +59,8 @@ impl Attr {
         attr.0.set_defer_callchain((stacks == UserStacks::Deferred).into());
         if let UserStacks::Copied(bytes) = stacks {
             attr.0.sample_type |= u64::from(abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER);
-            attr.0.sample_regs_user = DWARF_REGISTERS.iter().fold(1 << PC_REGISTER, |mask, number| mask | 1 << number);
+            let (numbers, pc) = sampled_registers(Default::default());
+            attr.0.sample_regs_user = numbers.iter().fold(1 << pc, |mask, number| mask | 1 << number);
             attr.0.sample_stack_user = bytes.into();
             attr.0.set_exclude_callchain_user(1);
         }

@@ -19,7 +19,7 @@ mod sampled_stacks;
 mod task_names;
 mod uprobe;
 
-pub use arch::{DWARF_REGISTERS, FOREIGN_REGISTERS, PC_REGISTER};
+pub use arch::machine_sampling;
 pub use attr::{Attr, UserStacks};
 pub use event::{Event, Scope, online_cpus};
 pub use fields::{Words, before_nul};

@@ -30,9 +30,10 @@ pub struct Ring {
 unsafe impl Send for Ring {}
 
 impl Ring {
-    /// `data_len` must be a power of two, and a page or more.
+    /// `data_len` must be a power of two. It gets a page at least.
     pub fn new(event: Event, data_len: usize) -> io::Result<Ring> {
         let (page_len, access) = (rustix::param::page_size(), ProtFlags::READ | ProtFlags::WRITE);
+        let data_len = data_len.max(page_len);
         // SAFETY: the kernel chooses the address, so no existing memory is affected.
         let base = unsafe { mmap(ptr::null_mut(), page_len + data_len, access, MapFlags::SHARED, &event, 0) }?;
         Ok(Ring { event, base: base.cast(), page_len, data_len, wrapped: Vec::new() })

@@ -4,11 +4,11 @@ use dawdle_events::{RawStack, Rest, StackCopy, Unfinished};
 use dawdle_profile::Level;
 use dawdle_unwind::{
     CodeAddress, Cursor, RuleSource,
-    arch::{RegisterSet, Registers, SP},
+    arch::{Machine, Register, Registers, SP},
 };
 
 use crate::{
-    arch::{DWARF_REGISTERS, PC_REGISTER},
+    arch::sampled_registers,
     sample::{Chain, Sample, UserRegisters},
 };
 
@@ -21,8 +21,7 @@ pub struct SampledStacks {
 }
 
 impl SampledStacks {
-    /// A copy of the stack counts only with this architecture's registers: clear those of another first.
-    pub fn of(sample: &Sample<'_>) -> SampledStacks {
+    pub fn of(sample: &Sample<'_>, machine: Machine) -> SampledStacks {
         let level = Level::ALL.iter().copied().find(|&level| level as u8 == sample.level).unwrap_or(Level::Unknown);
         let is_user = matches!(level, Level::User | Level::GuestUser);
         let Chain { mut kernel, user, deferred } = Chain::split(sample.chain.unwrap_or_default(), is_user);
@@ -31,9 +30,11 @@ impl SampledStacks {
         }
         let address = sample.address.filter(|_| is_user);
         let registers = sample.registers.filter(|_| user.is_empty() || !sample.stack.is_empty());
-        let rest = match (deferred, registers.and_then(|registers| start_of_walk(&registers, sample.stack))) {
+        let rest = match (deferred, registers.and_then(|registers| start_of_walk(&registers, sample.stack, machine))) {
             // Older kernels give io_uring's workers user registers that point nowhere.
-            _ if sample.stack.is_empty() && sample.registers.is_some_and(|it| it.get(PC_REGISTER) == Some(0)) => {
+            _ if sample.stack.is_empty()
+                && sample.registers.is_some_and(|it| it.get(sampled_registers(machine).1) == Some(0)) =>
+            {
                 Rest::NotSampled
             }
             (Some(cookie), _) => Rest::Deferred { cookie },
@@ -46,12 +47,11 @@ impl SampledStacks {
     }
 }
 
-fn start_of_walk(sampled: &UserRegisters<'_>, stack: &[u8]) -> Option<Unfinished> {
-    let values = DWARF_REGISTERS.map(|number| sampled.get(number));
-    let known = values.iter().rev().fold(0, |known, value| known << 1 | RegisterSet::from(value.is_some()));
-    let registers = Registers::new(values.map(Option::unwrap_or_default), known);
+fn start_of_walk(sampled: &UserRegisters<'_>, stack: &[u8], machine: Machine) -> Option<Unfinished> {
+    let ((numbers, pc), mut registers) = (sampled_registers(machine), Registers::unknown(machine));
+    (0..).zip(numbers).for_each(|(own, number)| registers.set(Register(own), sampled.get(number)));
     let mut memory = StackCopy::default();
     memory.add(registers.get(SP)?, stack);
-    let place = CodeAddress { pc: sampled.get(PC_REGISTER)?, interrupted: true };
+    let place = CodeAddress { pc: sampled.get(pc)?, interrupted: true };
     Some(Unfinished { cursor: Cursor { place, registers, found_by: RuleSource::Registers }, memory })
 }

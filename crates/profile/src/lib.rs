@@ -1,4 +1,4 @@
-//! The event model and the profile file. `docs/format.md` describes the bytes.
+//! The event model and the profile file. `docs/reference/format.md` describes the bytes.
 //!
 //! A [`Writer`] interns strings, frames and stacks, and hands [`Record`]s to a [`Sink`]: a [`FileSink`] encodes them, and a
 //! [`MemorySink`] keeps them. A [`Profile`] is what was written, with its events and requests packed.

@@ -1,6 +1,6 @@
 //! A whole profile in memory.
 
-use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use crate::{
     counter::Counters,
@@ -36,6 +36,8 @@ pub struct Profile {
     pub milestones: Vec<Milestone>,
     pub counters: Counters,
     pub damage: Vec<Damage>,
+    /// The times whose events were in damaged parts of the file.
+    pub gaps: Vec<Range<u64>>,
     pub file_len: usize,
     pub(crate) strings: Vec<String>,
     /// By the name of a group of requests that belongs to one program.
@@ -65,6 +67,7 @@ impl Profile {
             programs: BTreeMap::new(),
             counters: Counters::default(),
             damage: Vec::new(),
+            gaps: Vec::new(),
             file_len: 0,
             strings: vec![String::new()],
             modules: vec![Module::lost()],

@@ -5,7 +5,7 @@ use std::{hash::Hash, rc::Rc};
 use dawdle_events::{RuntimeFrame, RuntimeStack};
 use dawdle_unwind::{
     CodeAddress, Cursor, Frame, Memory, RuleSource, Stop,
-    arch::{FP, Register, Registers, SP},
+    arch::{FP, LINK, Register, Registers, SP},
 };
 use rustc_hash::FxHashMap;
 
@@ -40,6 +40,12 @@ impl Stepping<'_> {
 
     pub(crate) fn load(&self, base: u64, offset: i64) -> Result<u64, Stop> {
         self.stack.word(base.wrapping_add_signed(offset)).ok_or(Stop::Unreadable)
+    }
+
+    /// Whether the frame pointer's record has what is in the link register, and so is the running function's.
+    pub(crate) fn has_saved_link(&self) -> bool {
+        let (saved, registers) = (self.register(FP).and_then(|fp| self.load(fp, 8)), &self.cursor.registers);
+        saved.is_ok_and(|saved| (saved ^ registers.get(LINK).unwrap_or(0)) & registers.machine.address_mask() == 0)
     }
 
     /// Generated code saves no register for its caller but the frame pointer.

@@ -72,6 +72,11 @@ pub trait Attached {
         Merged { frames: native.iter().copied().map(Placed::Native).collect(), ..Merged::default() }
     }
 
+    /// How often it has so far freed or moved what its frames refer to. `None` if that cannot be told.
+    fn generation(&self, _live: &dyn Memory) -> Option<u64> {
+        None
+    }
+
     /// Those that exist now. Where they are carried, only those whose keys are wanted, and their helpers.
     fn tasks(&mut self, _live: &dyn Memory, _is_wanted: &mut dyn FnMut(u64) -> bool) -> Vec<Task> {
         Vec::new()
@@ -118,8 +123,6 @@ pub struct Merged {
     pub is_cut: bool,
     /// A virtual thread's other frames are in the heap.
     pub is_frozen: bool,
-    /// Its objects move, so those that a late walk has found may not be the ones that were there.
-    pub has_moving_objects: bool,
     /// An event loop was running a callback that no socket had called for, such as a timer's.
     pub is_for_no_socket: bool,
 }

@@ -5,6 +5,11 @@ use crate::{arch::Registers, rule::RuleSource};
 /// The stopped thread's memory.
 pub trait Memory {
     fn word(&self, address: u64) -> Option<u64>;
+
+    /// As it is now, where other words may have been read a while ago.
+    fn uncached_word(&self, address: u64) -> Option<u64> {
+        self.word(address)
+    }
 }
 
 /// An instruction that was about to run, or a return address.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    arch,
+    arch::{Machine, Waypoints},
     bytes::Section,
     cursor::CodeAddress,
     method::Method,
@@ -21,6 +21,7 @@ const CALLS_TO_JUDGE_BY: usize = 200;
 const EXCEPTIONS_ALLOWED: usize = 4;
 
 pub(crate) struct Fallbacks {
+    pub machine: Machine,
     /// The executable segments.
     pub code: Vec<Section>,
     pub entry_stub: Option<Range<u64>>,
@@ -29,23 +30,30 @@ pub(crate) struct Fallbacks {
     holds_musl: bool,
     known: FxHashMap<CodeAddress, Entry>,
     pub by_prologue: FxHashMap<CodeAddress, Option<Entry>>,
-    waypoints: arch::Waypoints,
+    waypoints: Waypoints,
     calls_with_frame_pointer: usize,
     calls_without: usize,
 }
 
 impl Fallbacks {
-    pub fn new(code: Vec<Section>, entry_point: u64, has_interpreter: bool, method: Method) -> Fallbacks {
-        let entry_stub = arch::entry_point(&code, entry_point);
-        let holds_musl = !has_interpreter && arch::is_musl_entry(&code, entry_point);
+    pub fn new(
+        machine: Machine,
+        code: Vec<Section>,
+        entry_point: u64,
+        has_interpreter: bool,
+        method: Method,
+    ) -> Fallbacks {
+        let entry_stub = machine.entry_point(&code, entry_point);
+        let holds_musl = !has_interpreter && machine.is_musl_entry(&code, entry_point);
         Fallbacks {
+            machine,
             code,
             entry_stub,
             method,
             holds_musl,
             known: FxHashMap::default(),
             by_prologue: FxHashMap::default(),
-            waypoints: arch::Waypoints::default(),
+            waypoints: Waypoints::default(),
             calls_with_frame_pointer: 0,
             calls_without: 0,
         }
@@ -62,7 +70,7 @@ impl Fallbacks {
     }
 
     pub fn follow_prologue(&mut self, function_start: Option<u64>, place: CodeAddress) -> Option<Entry> {
-        let rule = function_start.and_then(|start| arch::simulate_from(&self.code, start, place));
+        let rule = function_start.and_then(|start| self.machine.simulate_from(&self.code, start, place));
         if self.by_prologue.len() == MAX_KNOWN {
             self.by_prologue.clear();
         }
@@ -72,22 +80,22 @@ impl Fallbacks {
     /// `starts_function` says that a table has a function which begins at the place.
     pub fn work_out(&mut self, place: CodeAddress, starts_function: bool) -> Entry {
         let inferred = |rule| Entry { rule, source: RuleSource::Code };
-        let entry = if arch::is_signal_trampoline(&self.code, place) {
+        let entry = if self.machine.is_signal_trampoline(&self.code, place) {
             Entry::SIGNAL
         } else if !place.interrupted
-            && (starts_function && arch::is_planted_return(&self.code, place.pc)
-                || arch::is_fiber_exit(&self.code, place.pc))
+            && (starts_function && self.machine.is_planted_return(&self.code, place.pc)
+                || self.machine.is_fiber_exit(&self.code, place.pc))
         {
             inferred(Rule::Planted)
         } else if self.method != Method::Auto || !place.interrupted && self.keeps_frame_pointers() {
             self.method.last_resort()
         } else {
-            let rule = arch::simulate_return(&self.code, place, &mut self.waypoints);
+            let rule = self.machine.simulate_return(&self.code, place, &mut self.waypoints);
             if let Some(Rule::Step(step)) = rule.filter(|_| !place.interrupted) {
                 let pushed_first = step.saved[0] == Step::frame_pointer().saved[0];
                 *if pushed_first { &mut self.calls_with_frame_pointer } else { &mut self.calls_without } += 1;
             }
-            let rule = rule.or_else(|| self.holds_musl.then(|| arch::simulate_entry(&self.code, place))?);
+            let rule = rule.or_else(|| self.holds_musl.then(|| self.machine.simulate_entry(&self.code, place))?);
             rule.map_or(self.method.last_resort(), inferred)
         };
         if self.known.len() == MAX_KNOWN {

@@ -5,10 +5,10 @@ use std::{cell::OnceCell, ops::Range};
 use gimli::Reader;
 
 use crate::{
-    arch::{self, Switched},
+    arch::{Machine, Switched},
     bytes::{Bytes, Section},
     fault::Fault,
-    rule::{Emit, Entry, GoSwitch, Location, Rule, RuleSource, Step},
+    rule::{Base, Emit, Entry, GoSwitch, Location, Rule, RuleSource},
     search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, last_where},
 };
 
@@ -32,6 +32,7 @@ const UNIT: usize = 32;
 
 #[derive(Clone)]
 pub struct GoTable {
+    machine: Machine,
     text_start: u64,
     function_count: usize,
     flags_offset: usize,
@@ -57,18 +58,19 @@ impl GoTable {
     /// Where the header keeps the address that function offsets count from.
     pub const TEXT_START_OFFSET: usize = 24;
 
-    /// Whether `bytes` begin with the header of a table for a program of this architecture.
-    pub fn starts(bytes: &[u8]) -> bool {
+    /// Whether `bytes` begin with the header of a table for a program of that machine.
+    pub fn starts(bytes: &[u8], machine: Machine) -> bool {
         [MAGIC_1_18, MAGIC_1_20].iter().any(|magic| bytes.starts_with(&magic.to_le_bytes()))
-            && bytes.get(4..8) == Some(&[0, 0, arch::INSTRUCTION_ALIGNMENT, 8])
+            && bytes.get(4..8) == Some(&[0, 0, machine.abi().instruction_alignment, 8])
     }
 
     /// `None` for other versions, and for a header that points outside the table.
-    pub fn new(bytes: &Bytes, text_start: u64) -> Option<GoTable> {
-        bytes.array_at::<8>(0).filter(|header| Self::starts(header))?;
+    pub fn new(bytes: &Bytes, text_start: u64, machine: Machine) -> Option<GoTable> {
+        bytes.array_at::<8>(0).filter(|header| Self::starts(header, machine))?;
         let part = |field: usize| bytes.from_offset(bytes.u64_at(32 + 8 * field)? as usize).ok();
         let functions = part(4)?;
         Some(GoTable {
+            machine,
             text_start,
             function_count: Some(bytes.u64_at(8)? as usize).filter(|&count| count < functions.len() / 8)?,
             flags_offset: if bytes.u32_at(0)? == MAGIC_1_18 { 37 } else { 41 },
@@ -147,14 +149,15 @@ impl GoTable {
         }
         let (flags, full_name) = (self.flags(function)?, self.name(function)?);
         let name = full_name.strip_prefix("runtime.").unwrap_or_default();
-        let is_first = flags & TOP_FRAME != 0 || matches!(full_name.as_str(), "_rt0_amd64_linux" | "_rt0_amd64");
+        let is_first = flags & TOP_FRAME != 0
+            || matches!(full_name.as_str(), "_rt0_amd64_linux" | "_rt0_amd64" | "_rt0_arm64_linux");
         let is_runtimes = !name.is_empty() || matches!(full_name.as_str(), "time.now" | "gogo");
         let switches = flags & WRITES_SP != 0 && !is_first;
         let depths = || self.values(function, SP_TABLE);
         let switched = if switches && is_runtimes {
             allowance.spend(WORK_PER_SWITCH, &(0..0))?;
             let starts = Vec::from_iter(depths()?.take(MAX_DEPTHS_IN_SWITCH).map(|(covered, _)| covered.start));
-            arch::switched_code(code, function.start..end, |address| starts.contains(&address))
+            self.machine.switched_code(code, function.start..end, &starts)
         } else {
             None
         };
@@ -176,9 +179,16 @@ impl GoTable {
         let (mut switched, until) = (switched.into_iter().flatten().peekable(), allowance.end());
         for (covered, depth) in depths()?.take_while(|(covered, _)| covered.start < until) {
             allowance.spend(1, &covered)?;
-            let mut step = Step::go_frame(depth)?.with_go_g(g);
+            let mut step = self.machine.go_frame(depth)?.with_go_g(g);
             // A signal handler makes the thread call these from wherever it was.
             step.interrupts_caller = matches!(name, "asyncPreempt" | "sigpanic" | "sigpanic0");
+            if step.interrupts_caller {
+                step.stack_pointer = Location::Is(Base::Cfa, self.machine.abi().go.injected_call_bytes);
+            }
+            // The frame pointer that Go's frames imply there is not that of C's.
+            if g == Location::Lost && self.machine.has_link_register() {
+                step.saved[0] = Location::Lost;
+            }
             emit(covered.clone(), Some(whole_function.unwrap_or(entry(Rule::Step(step)))));
             while let Some((instruction, state)) = switched.next_if(|(instruction, _)| instruction.start < covered.end)
             {
@@ -193,18 +203,20 @@ impl GoTable {
         let by_thread = |switch: fn(u16) -> GoSwitch| {
             entry(self.curg_in_m(code).map_or(Rule::Unknown, |offset| Rule::GoSwitch(switch(offset))))
         };
-        match (name, state, u16::try_from(depth + 8)) {
+        let abi = self.machine.abi();
+        match (name, state, u16::try_from(i64::from(depth) + abi.return_address_bytes as i64)) {
             ("morestack", ..) => by_thread(|curg_in_m| GoSwitch::Morestack { curg_in_m }),
             ("mcall", ..) => by_thread(|curg_in_m| GoSwitch::Mcall { curg_in_m }),
-            ("systemstack", ..) if depth == 0 => by_thread(|curg_in_m| GoSwitch::Systemstack { curg_in_m }),
+            ("systemstack", _, Ok(bytes)) if u64::from(bytes) == abi.go.systemstack_bytes => {
+                by_thread(|curg_in_m| GoSwitch::Systemstack { curg_in_m })
+            }
             ("asmcgocall", Switched { has_called: true, stored_at: Some(saved_at) }, Ok(frame_bytes)) => {
                 entry(Rule::GoSwitch(GoSwitch::Asmcgocall { saved_at, frame_bytes }))
             }
             // This is the new thread.
             ("clone", ..) => entry(Rule::Outermost),
-            // Go's assembler gives every frame a frame pointer.
-            _ if depth > 0 => entry(Rule::Step(Step::frame_pointer().with_go_g(Location::Same))),
-            _ => ANY_FRAME_POINTER,
+            _ => (self.machine.switched_go_frame(name, depth).filter(|_| depth > 0))
+                .map_or(ANY_FRAME_POINTER, |step| entry(Rule::Step(step.with_go_g(Location::Same)))),
         }
     }
 
@@ -215,7 +227,7 @@ impl GoTable {
                 self.flags(function).is_some_and(|flags| flags & WRITES_SP != 0)
                     && self.name(function).is_some_and(|name| name == "runtime.systemstack")
             })?;
-            arch::curg_in_m(code, function.start..self.start_of(index + 1)?)
+            self.machine.curg_in_m(code, function.start..self.start_of(index + 1)?)
         })
     }
 
@@ -242,12 +254,13 @@ impl GoTable {
     /// Decodes one of a function's tables from address to value: pairs of a zigzag change in value and a length.
     fn values(&self, function: Function, table: usize) -> Option<impl Iterator<Item = (Range<u64>, i32)>> {
         let mut bytes = self.values.from_offset(self.field(function, table).filter(|&offset| offset != 0)?).ok()?;
-        let (mut address, mut value) = (function.start, -1i32);
+        let (mut address, mut value, unit) = (function.start, -1i32, self.machine.abi().instruction_alignment);
         Some(std::iter::from_fn(move || {
             let change = bytes.read_uleb128().ok().filter(|&change| change != 0 || address == function.start)? as u32;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
             let start = address;
-            address = address.checked_add(bytes.read_uleb128().ok().filter(|&len| len != 0)?)?;
+            address =
+                address.checked_add(bytes.read_uleb128().ok().filter(|&len| len != 0)?.checked_mul(unit.into())?)?;
             Some((start..address, value))
         }))
     }

@@ -4,7 +4,7 @@
 //! and `m.curg` is the goroutine that the thread works for.
 
 use crate::{
-    arch::{GO_G, RETURN_ADDRESS_BYTES, Registers, SP},
+    arch::{GO_G, GoAbi, LINK, Registers, SP},
     cursor::{CodeAddress, Cursor, Memory, Stop},
     rule::GoSwitch,
 };
@@ -14,6 +14,8 @@ const STACK_TOP_IN_G: u64 = 8;
 const M_IN_G: u64 = 48;
 const SAVED_SP_IN_G: u64 = 56;
 const SAVED_PC_IN_G: u64 = 64;
+/// Go 1.25 took a word out before both the saved link register and `m.curg`.
+const CURG_BEYOND_SAVED_LINK: u64 = 96;
 
 pub(crate) fn leave_system_stack(
     switch: GoSwitch,
@@ -22,7 +24,12 @@ pub(crate) fn leave_system_stack(
     memory: &dyn Memory,
 ) -> Result<(CodeAddress, Registers), Stop> {
     let field = |base: u64, offset: u64| memory.word(base.wrapping_add(offset)).ok_or(Stop::Unreadable);
-    let returning = |cfa: u64| Ok((field(cfa.wrapping_sub(RETURN_ADDRESS_BYTES), 0)?, cfa));
+    let machine = cursor.registers.machine;
+    let (mut registers, is_linked) = (Registers::unknown(machine), machine.has_link_register());
+    let GoAbi { systemstack_bytes, cgo_depth_slot, cgo_g_slot, .. } = machine.abi().go;
+    let returning = |frame: u64, bytes: u64| {
+        Ok((field(frame, if is_linked { 0 } else { bytes.wrapping_sub(8) })?, frame.wrapping_add(bytes)))
+    };
     let own_g = cursor.registers.get(GO_G);
     // A thread without a goroutine is in the scheduler, and its stack is whole.
     let goroutine = |curg_in_m: u16| {
@@ -37,22 +44,24 @@ pub(crate) fn leave_system_stack(
     let (pc, caller_sp) = match switch {
         GoSwitch::Morestack { curg_in_m } | GoSwitch::Mcall { curg_in_m } => {
             let g = goroutine(curg_in_m)?;
-            if matches!(switch, GoSwitch::Mcall { .. }) && !cursor.place.interrupted && field(sp, 0)? != g {
+            if is_linked {
+                registers.set(LINK, field(g, u64::from(curg_in_m).wrapping_sub(CURG_BEYOND_SAVED_LINK)).ok());
+            } else if matches!(switch, GoSwitch::Mcall { .. }) && !cursor.place.interrupted && field(sp, 0)? != g {
                 return Err(Stop::Root);
             }
             (field(g, SAVED_PC_IN_G)?, field(g, SAVED_SP_IN_G)?)
         }
         GoSwitch::Systemstack { curg_in_m } => {
             let g = goroutine(curg_in_m).map_err(|stop| if stop == Stop::Root { Stop::BadFrame } else { stop })?;
-            returning(field(g, SAVED_SP_IN_G)?.wrapping_add(RETURN_ADDRESS_BYTES))?
+            returning(field(g, SAVED_SP_IN_G)?, systemstack_bytes)?
         }
         GoSwitch::Asmcgocall { saved_at, frame_bytes } => {
-            let (saved, g) = (field(sp, saved_at.into())?, field(sp, u64::from(saved_at) + 8)?);
+            let words = sp.wrapping_add(saved_at.into());
+            let (saved, g) = (field(words, cgo_depth_slot)?, field(words, cgo_g_slot)?);
             let frame = if g == 0 { saved } else { field(g, STACK_TOP_IN_G)?.wrapping_sub(saved) };
-            returning(frame.wrapping_add(frame_bytes.into()))?
+            returning(frame, frame_bytes.into())?
         }
     };
-    let mut registers = Registers::default();
     registers.set(SP, Some(caller_sp));
     registers.set(GO_G, own_g);
     Ok((CodeAddress { pc, interrupted: false }, registers))
@@ -63,7 +72,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::rule::RuleSource;
+    use crate::{arch::Machine, rule::RuleSource};
 
     impl Memory for HashMap<u64, u64> {
         fn word(&self, address: u64) -> Option<u64> {
@@ -81,7 +90,7 @@ mod tests {
     fn leave(switch: GoSwitch, own_g: Option<u64>, changes: &[(u64, u64)]) -> Result<(u64, u64), Stop> {
         let sound = [(G0 + 48, M), (M, G0), (M + 192, G), (G + 48, M), (G + 56, 0x5000), (G + 64, 77), (SYSTEM_SP, G)];
         let memory: HashMap<u64, u64> = sound.iter().chain(changes).copied().collect();
-        let mut registers = Registers::default();
+        let mut registers = Registers::unknown(Machine::X86_64);
         registers.set(GO_G, own_g);
         let cursor =
             Cursor { place: CodeAddress { pc: 1, interrupted: false }, registers, found_by: RuleSource::GoTable };

@@ -191,11 +191,12 @@ impl Default for Rules {
 pub enum GoSwitch {
     /// The goroutine's `g` has the caller's registers, for as long as the goroutine stays with this thread.
     Morestack { curg_in_m: u16 },
-    /// The same, and the `g` is also on top of the system stack.
+    /// The same, and on x86-64 the `g` is also on top of the system stack.
     Mcall { curg_in_m: u16 },
-    /// The `g` has this frame's own stack pointer. It is for Go 1.20 and earlier, where the frame has no frame pointer.
+    /// The `g` has this frame's own stack pointer. On x86-64 it is for Go 1.20 and earlier, where the frame has no frame
+    /// pointer.
     Systemstack { curg_in_m: u16 },
-    /// A callback may move the goroutine's stack, so the system stack has the frame's depth in it, and then the `g`.
-    /// Without a `g` there was no switch, and the first word is the stack pointer.
+    /// A callback may move the goroutine's stack, so the system stack has the frame's depth in it, and the `g`.
+    /// Without a `g` there was no switch, and the other word is the stack pointer.
     Asmcgocall { saved_at: u16, frame_bytes: u16 },
 }

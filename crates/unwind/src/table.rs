@@ -6,7 +6,7 @@ use gimli::Reader;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    arch::Verifier,
+    arch::{Machine, Verifier},
     bytes::{Bytes, Section},
     cfi::Cfi,
     cursor::CodeAddress,
@@ -24,6 +24,7 @@ const REGION_BYTES: u64 = 1 << REGION_BITS;
 /// What a table is made from. Addresses are the ELF file's own.
 #[derive(Default)]
 pub struct Sections {
+    pub machine: Machine,
     pub sframe: Option<Section>,
     pub eh_frame: Option<Section>,
     pub eh_frame_hdr: Option<Section>,
@@ -60,20 +61,20 @@ pub struct UnwindTable {
 impl UnwindTable {
     /// A section that cannot be read is left out, and named by [`UnwindTable::problem`].
     pub fn new(sections: Sections, method: Method) -> UnwindTable {
-        let mut problem = None;
+        let (machine, mut problem) = (sections.machine, None);
         let auto = matches!(method, Method::Auto | Method::FramePointer);
         let sframe = sections.sframe.filter(|_| method != Method::EhFrame).and_then(|section| {
-            SframeTable::new(&section).map_err(|error| problem = Some(format!(".sframe: {error}"))).ok()
+            SframeTable::new(&section, machine).map_err(|error| problem = Some(format!(".sframe: {error}"))).ok()
         });
         let eh_frame = sections.eh_frame.filter(|_| method != Method::Sframe);
         UnwindTable {
             method,
             sframe,
-            eh_frame: eh_frame.map(|section| Cfi::eh_frame(section, sections.eh_frame_hdr)),
-            debug_frame: sections.debug_frame.filter(|_| auto).map(Cfi::debug_frame),
+            eh_frame: eh_frame.map(|section| Cfi::eh_frame(machine, section, sections.eh_frame_hdr)),
+            debug_frame: sections.debug_frame.filter(|_| auto).map(|bytes| Cfi::debug_frame(machine, bytes)),
             go: sections.go.filter(|_| auto),
             fiber_entries: sections.fiber_entries,
-            fallbacks: Fallbacks::new(sections.code, sections.entry_point, sections.has_interpreter, method),
+            fallbacks: Fallbacks::new(machine, sections.code, sections.entry_point, sections.has_interpreter, method),
             regions: FxHashMap::default(),
             problem,
         }
@@ -175,7 +176,8 @@ impl UnwindTable {
         };
         let mut faults = Vec::new();
         for (cfi, is_from_go) in [(&self.debug_frame, self.go.is_some()), (&self.eh_frame, false)] {
-            let verifier = (verifies && !is_from_go).then(|| Verifier::new(&self.fallbacks.code));
+            let verifier =
+                (verifies && !is_from_go).then(|| Verifier::new(self.fallbacks.machine, &self.fallbacks.code));
             faults.extend(cfi.as_ref().and_then(|cfi| cfi.lower(range.clone(), verifier, &mut clipped).err()));
         }
         // Above Go's own .debug_frame, which knows nothing of outermost frames or stack switches.
@@ -209,8 +211,8 @@ fn by_frame_pointer(entry: Option<Entry>) -> Entry {
     }
 }
 
-/// The rule where a preferred source speaks over another. SFrame says less than DWARF: it has no rules for rbx and
-/// r12 to r15, and before version 3 none for outermost frames, signals and expressions. What it leaves out is kept.
+/// The rule where a preferred source speaks over another. SFrame says less than DWARF: it has no rules for the
+/// other saved registers, and before version 3 none for outermost frames, signals and expressions. What it leaves out is kept.
 /// So are corrections, since both are made from the same directives.
 fn overlay(below: Option<Entry>, above: Option<Entry>) -> Option<Entry> {
     let Some(Entry { rule: Rule::Step(mut step), source: RuleSource::Sframe }) = above else { return above };

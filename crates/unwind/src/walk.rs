@@ -1,7 +1,7 @@
 //! The Rust walker. `bpf/walk/walk.h` is its twin in the kernel: change both or neither.
 
 use crate::{
-    arch::{self, CALLEE_SAVED, FP, GO_G, RED_ZONE, Register, Registers, SIGNAL_PC_SLOT, SIGNAL_SLOTS, SP},
+    arch::{self, CALLEE_SAVED, FP, GO_G, LINK, Machine, Register, Registers, SP},
     cfi::program::Program,
     cursor::{CodeAddress, Cursor, Frame, Memory, Stop},
     goroutine::leave_system_stack,
@@ -45,11 +45,13 @@ pub struct Walk {
 
 /// Walks on from `cursor`, whose callees are `frames`.
 pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, memory: &dyn Memory) -> Walk {
+    let address_mask = cursor.registers.machine.address_mask();
     let stop = loop {
+        cursor.place.pc &= address_mask;
         if frames.len() >= MAX_FRAMES {
             break Stop::TooDeep;
         }
-        if is_past_first_frame(&frames, &cursor) {
+        if is_past_first_frame(&frames, &cursor, address_mask) {
             break Stop::Root;
         }
         if let Some(caller) = code.leave_generated(&cursor, frames.len(), memory) {
@@ -84,12 +86,18 @@ pub fn walk(mut frames: Vec<Frame>, mut cursor: Cursor, code: &mut impl Code, me
 }
 
 /// A wrong rule reads zero easily enough. So the first frame must have made a call, CFI must have led both to it and out
-/// of it, and the stack must be aligned as at any function's entry.
-fn is_past_first_frame(frames: &[Frame], cursor: &Cursor) -> bool {
-    DUMMY_RETURN_ADDRESSES.contains(&cursor.place.pc)
-        && cursor.found_by.is_cfi()
-        && frames.last().is_some_and(|first| first.found_by.is_cfi())
-        && cursor.registers.get(SP).is_some_and(|sp| sp.is_multiple_of(arch::STACK_ALIGNMENT))
+/// of it, and the stack must be aligned as at any function's entry. AArch64's ABI also ends a stack with a record of zeros.
+fn is_past_first_frame(frames: &[Frame], cursor: &Cursor, address_mask: u64) -> bool {
+    let is_ended_by_abi = || {
+        cursor.registers.machine.has_link_register()
+            && cursor.found_by == RuleSource::Code
+            && (cursor.place.pc, cursor.registers.get(FP)) == (0, Some(0))
+    };
+    is_ended_by_abi()
+        || DUMMY_RETURN_ADDRESSES.iter().any(|dummy| dummy & address_mask == cursor.place.pc)
+            && cursor.found_by.is_cfi()
+            && frames.last().is_some_and(|first| first.found_by.is_cfi())
+            && cursor.registers.get(SP).is_some_and(|sp| sp.is_multiple_of(arch::STACK_ALIGNMENT))
 }
 
 fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, Stop> {
@@ -107,17 +115,33 @@ fn step(cursor: &Cursor, found: &Found, memory: &dyn Memory) -> Result<Cursor, S
             return Ok(Cursor { place, registers, found_by: RuleSource::FramePointer });
         }
         Rule::GoSwitch(switch) => leave_system_stack(*switch, cursor, sp, memory),
-        Rule::Signal => leave_signal(sp, memory),
+        Rule::Signal => leave_signal(cursor.registers.machine, sp, memory),
         Rule::FramePointer { another_stack } => follow_frame_pointer(cursor, sp, *another_stack, memory),
-        Rule::Step(step) => apply(step, &cursor.registers, sp, memory),
+        Rule::Step(step) => match sp_by_frame_record(step, cursor, sp) {
+            Some(sp) => {
+                let mut corrected = cursor.registers;
+                corrected.set(SP, Some(sp));
+                apply(step, &corrected, sp, memory)
+            }
+            None => apply(step, &cursor.registers, sp, memory),
+        },
     }?;
     Ok(Cursor { place, registers, found_by: entry.source })
 }
 
-fn leave_signal(sp: u64, memory: &dyn Memory) -> Result<(CodeAddress, Registers), Stop> {
-    let pc = memory.word(sp.wrapping_add(SIGNAL_PC_SLOT)).ok_or(Stop::Unreadable)?;
-    let mut registers = Registers::default();
-    for (number, slot) in (0..).zip(SIGNAL_SLOTS) {
+/// Where the callee's frame pointer gave only a guess at the stack pointer, this frame's own record tells it.
+fn sp_by_frame_record(step: &Step, cursor: &Cursor, guess: u64) -> Option<u64> {
+    let is_guess = cursor.registers.machine.has_link_register()
+        && matches!(cursor.found_by, RuleSource::FramePointer | RuleSource::Runtime);
+    let record = (is_guess && step.cfa.register == SP).then(|| step.frame_record())??;
+    let sp = cursor.registers.get(FP)?.wrapping_add_signed(-i64::from(record) - i64::from(step.cfa.offset));
+    (sp.wrapping_sub(guess) <= MAX_FRAME_POINTER_REACH).then_some(sp)
+}
+
+fn leave_signal(machine: Machine, sp: u64, memory: &dyn Memory) -> Result<(CodeAddress, Registers), Stop> {
+    let pc = memory.word(sp.wrapping_add(machine.abi().signal_pc_slot)).ok_or(Stop::Unreadable)?;
+    let mut registers = Registers::unknown(machine);
+    for (number, slot) in (0..).zip(machine.abi().signal_slots) {
         registers.set(Register(number), memory.word(sp.wrapping_add(slot)));
     }
     Ok((CodeAddress { pc, interrupted: true }, registers))
@@ -129,8 +153,10 @@ fn follow_frame_pointer(
     another_stack: bool,
     memory: &dyn Memory,
 ) -> Result<(CodeAddress, Registers), Stop> {
-    let CodeAddress { pc, interrupted } = cursor.place;
-    if let Some(step) = interrupted.then(|| memory.word(pc)).flatten().and_then(arch::frameless_step) {
+    let (CodeAddress { pc, interrupted }, machine) = (cursor.place, cursor.registers.machine);
+    if let Some(depth) = interrupted.then(|| machine.frameless_depth(memory.word(pc)?)).flatten() {
+        let step =
+            Step { return_address: Location::after_call(machine), ..Step::called(SP, depth as i32, Location::Same) };
         return apply(&step, &cursor.registers, sp, memory);
     }
     let plausible = |fp: &u64| {
@@ -168,8 +194,12 @@ fn apply(step: &Step, callee: &Registers, sp: u64, memory: &dyn Memory) -> Resul
         return Err(Stop::BadFrame);
     }
 
-    let mut caller = Registers::default();
+    let (mut caller, red_zone) = (Registers::unknown(callee.machine), callee.machine.abi().red_zone);
     caller.set(SP, Some(caller_sp));
+    // Whoever made the thread call from where it was has saved its link register there.
+    if step.interrupts_caller && callee.machine.has_link_register() {
+        caller.set(LINK, memory.word(cfa));
+    }
     for (saved, location) in CALLEE_SAVED.into_iter().zip(step.saved) {
         let restored = match location {
             Location::Same => callee.get(saved),
@@ -177,8 +207,8 @@ fn apply(step: &Step, callee: &Registers, sp: u64, memory: &dyn Memory) -> Resul
             // found through the caller's own frame pointer; the red zone still holds the right value if it is readable.
             Location::At(base, offset) => sum(base, offset).ok().and_then(|slot| {
                 let below = if step.cfa.register == SP { sp.saturating_sub(slot) } else { 0 };
-                let outside = base == Base::Register(FP) && !(sp.wrapping_sub(RED_ZONE)..cfa).contains(&slot);
-                if below > RED_ZONE || outside {
+                let outside = base == Base::Register(FP) && !(sp.wrapping_sub(red_zone)..cfa).contains(&slot);
+                if below > red_zone || outside {
                     return callee.get(saved);
                 }
                 memory.word(slot).or_else(|| callee.get(saved).filter(|_| below > 0))

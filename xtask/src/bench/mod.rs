@@ -1,4 +1,4 @@
-//! What profilers cost their targets, side by side: the tables in `docs/performance.md`.
+//! What profilers cost their targets, side by side: the tables in `docs/reference/benchmarks.md`.
 
 mod profiler;
 pub mod usage;
@@ -23,7 +23,7 @@ const COLUMNS: &str = "| workload | profiler | slowdown | its range | recorder's
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The dawdle to measure [default: target/release/dawdle]
+    /// The dawdle to measure [default: a tuned build]
     #[arg(long, value_name = "PATH")]
     dawdle: Option<PathBuf>,
     /// How many times each profiler takes its turn

@@ -1,4 +1,4 @@
-//! The share of whole stacks on real programs, under dawdle and its peers: the table in `docs/comparison.md`.
+//! The share of whole stacks on real programs, under dawdle and its peers: the table in `docs/reference/comparison.md`.
 
 pub mod dawdle;
 mod job;
@@ -26,7 +26,7 @@ use crate::tools::{Missing, binary, chosen};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The dawdle to measure [default: target/release/dawdle]
+    /// The dawdle to measure [default: a tuned build]
     #[arg(long, value_name = "PATH")]
     dawdle: Option<PathBuf>,
     /// Leave the recordings in the temporary folder, and say where

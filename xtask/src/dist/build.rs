@@ -5,9 +5,6 @@ use std::{path::Path, process::Command};
 use anyhow::{Context, ensure};
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub(super) const STATIC_TARGET: &str = "x86_64-unknown-linux-musl";
-/// Programs that link the library use the system's C library.
-pub(super) const LIBRARY_TARGET: &str = "x86_64-unknown-linux-gnu";
 /// Its number changes only if `dawdle.h` breaks programs that were built before.
 pub(super) const SONAME: &str = "libdawdle.so.0";
 

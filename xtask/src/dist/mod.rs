@@ -8,19 +8,24 @@ mod sources;
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use anyhow::ensure;
-use build::{LIBRARY_TARGET, SONAME, STATIC_TARGET, VERSION, cargo, watch};
+use build::{SONAME, VERSION, watch};
 
-use crate::tools::{find, is_root, output, shell};
+use crate::{
+    machine::{Machine, has_rust_for},
+    tools::{find, is_root, shell, target_folder},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Install dawdle in these ways, and profile a program with each (needs root)
     #[arg(long, value_name = "WAY", num_args = 0.., default_missing_values = ["deb", "git", "crates"])]
     check: Vec<Way>,
+    /// Build for this architecture [default: this machine's]
+    #[arg(long, conflicts_with = "check")]
+    arch: Option<Machine>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -36,17 +41,17 @@ enum Way {
 pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
     ensure!(options.check.is_empty() || is_root(), "--check records, and so needs root");
     let root = &root.canonicalize()?;
-    let target = std::env::var_os("CARGO_TARGET_DIR").map_or(Ok(root.join("target")), std::path::absolute)?;
+    let (target, machine) = (target_folder(root)?, options.arch.unwrap_or(Machine::NATIVE));
     let dist = target.join("dist");
     fs::create_dir_all(&dist)?;
     if options.check.is_empty() || options.check.contains(&Way::Deb) {
-        find("dpkg-shlibdeps", "apt install dpkg-dev")?;
-        let binary = build_binary(root, &target, &dist)?;
-        let package = deb::build(root, &binary, &build_libraries(root, &target)?, &dist)?;
+        find("dpkg-deb", "apt install dpkg")?;
+        let binary = build_binary(machine, root, &target, &dist)?;
+        let package = deb::build(machine, root, &binary, &build_libraries(machine, root, &target)?, &dist)?;
         for file in [&binary, &package] {
             println!("{:5.1} MB  {}", file.metadata()?.len() as f64 / 1e6, file.display());
         }
-        shell("sha256sum \"${1##*/}\" \"${2##*/}\" > SHA256SUMS", &dist, &[&binary, &package])?;
+        shell("sha256sum dawdle* > SHA256SUMS", &dist, &[])?;
         if options.check.contains(&Way::Deb) {
             deb::check(root, &package, &target.join("dist-check"))?;
         }
@@ -60,32 +65,34 @@ pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn build_binary(root: &Path, target: &Path, dist: &Path) -> anyhow::Result<PathBuf> {
-    find("musl-gcc", "apt install musl-tools")?;
-    let libraries = output(Command::new("rustc").args(["--print", "target-libdir", "--target", STATIC_TARGET]))?;
-    ensure!(
-        Path::new(libraries.trim()).exists(),
-        "Rust's library for musl is missing. Run `rustup target add {STATIC_TARGET}`"
-    );
-    watch(
-        cargo(root, "build --locked --release --package dawdle-cli --target")
-            .arg(STATIC_TARGET)
-            .arg("--target-dir")
-            .arg(target),
-    )?;
-    let (built, binary) =
-        (target.join(STATIC_TARGET).join("release/dawdle"), dist.join(format!("dawdle-{VERSION}-x86_64-linux")));
+/// The C library inside the static binary: musl where Rust has it, and else glibc.
+fn c_library(machine: Machine) -> &'static str {
+    let has_compiler = find(&format!("{}-linux-musl-gcc", machine.name()), "").is_ok();
+    if has_compiler && has_rust_for(&machine.target("musl")) { "musl" } else { "gnu" }
+}
+
+/// Returns the folder of what it built.
+fn build_tuned(machine: Machine, triple: &str, what: &str, root: &Path, target: &Path) -> anyhow::Result<PathBuf> {
+    let mut cargo = machine.cargo(target)?;
+    cargo.args(["rustc", "--locked", "--profile", "tuned", "--target", triple, "--target-dir"]).arg(target);
+    watch(cargo.args(what.split(' ')).current_dir(root))?;
+    Ok(target.join(triple).join("tuned"))
+}
+
+fn build_binary(machine: Machine, root: &Path, target: &Path, dist: &Path) -> anyhow::Result<PathBuf> {
+    let what = "--package dawdle-cli --bin dawdle -- -Ctarget-feature=+crt-static";
+    let built = build_tuned(machine, &machine.target(c_library(machine)), what, root, target)?.join("dawdle");
+    let binary = dist.join(format!("dawdle-{VERSION}-{}-linux", machine.name()));
     // The symbols stay, so that a profile of a host names dawdle's own functions.
-    let headers =
-        shell("strip --strip-debug \"$1\" -o \"$2\" && readelf --dynamic --segments \"$2\"", dist, &[&built, &binary])?;
+    let line =
+        format!("{} --strip-debug \"$1\" -o \"$2\" && readelf --dynamic --segments \"$2\"", machine.tool("strip"));
+    let headers = shell(&line, dist, &[&built, &binary])?;
     ensure!(!headers.contains("INTERP") && !headers.contains("NEEDED"), "{} is not static", binary.display());
     Ok(binary)
 }
 
-/// Returns their folder.
-fn build_libraries(root: &Path, target: &Path) -> anyhow::Result<PathBuf> {
-    let mut command = cargo(root, "rustc --locked --release --package dawdle --lib --target");
-    command.arg(LIBRARY_TARGET).arg("--target-dir").arg(target);
-    watch(command.args(["--", &format!("-Clink-arg=-Wl,-soname,{SONAME}")]))?;
-    Ok(target.join(LIBRARY_TARGET).join("release"))
+/// Programs that link the library use the system's C library.
+fn build_libraries(machine: Machine, root: &Path, target: &Path) -> anyhow::Result<PathBuf> {
+    let what = format!("--package dawdle --lib -- -Clink-arg=-Wl,-soname,{SONAME}");
+    build_tuned(machine, &machine.target("gnu"), &what, root, target)
 }

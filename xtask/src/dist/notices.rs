@@ -5,16 +5,16 @@ use std::{collections::BTreeMap, fmt::Write, fs, path::Path};
 use anyhow::Context;
 use serde_json::Value;
 
-use super::build::{STATIC_TARGET, cargo};
+use super::build::cargo;
 use crate::tools::output;
 
 const FILE_NAMES: [&str; 5] = ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE"];
 
 /// The list of crates, and then each distinct text once.
-pub fn of_crates(root: &Path) -> anyhow::Result<String> {
+pub fn of_crates(root: &Path, target: &str) -> anyhow::Result<String> {
     let tree = "tree --locked --package dawdle-cli --edges normal,no-proc-macro --prefix none --target";
-    let linked = output(cargo(root, tree).arg(STATIC_TARGET))?;
-    let metadata = output(cargo(root, "metadata --locked --format-version 1 --filter-platform").arg(STATIC_TARGET))?;
+    let linked = output(cargo(root, tree).arg(target))?;
+    let metadata = output(cargo(root, "metadata --locked --format-version 1 --filter-platform").arg(target))?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let (mut notices, mut texts) = (String::new(), BTreeMap::<String, Vec<String>>::new());
     for package in metadata["packages"].as_array().context("cargo listed no packages")? {

@@ -21,10 +21,11 @@ const VERSIONS: [(&str, &str); 8] = [
     ("python3.14", "python=3.14"),
     ("python3.14t", "python-freethreading=3.14"),
 ];
-const OTHERS: [(&str, &str); 12] = [
+const OTHERS: [(&str, &str); 13] = [
     ("jdk11", "openjdk=11"),
     ("jdk21", "openjdk=21"),
     ("jdk25", "openjdk=25"),
+    ("node18", "nodejs=18"),
     ("node20", "nodejs=20"),
     ("node22", "nodejs=22"),
     ("node24", "nodejs=24"),

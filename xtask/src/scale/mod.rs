@@ -1,4 +1,4 @@
-//! The time and memory of each command on a large profile: the table in `docs/performance.md`.
+//! The time and memory of each command on a large profile: the table in `docs/reference/benchmarks.md`.
 
 mod server;
 
@@ -23,6 +23,7 @@ const COMMANDS: &[&str] = &[
     "requests",
     "explain --slowest 3",
     "explain --tail",
+    "view --no-open",
     "export --format folded",
     "export --format jsonl",
     "export --format pprof",
@@ -34,7 +35,7 @@ const COMMANDS: &[&str] = &[
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The dawdle to measure [default: target/release/dawdle]
+    /// The dawdle to measure [default: a tuned build]
     #[arg(long, value_name = "PATH")]
     dawdle: Option<PathBuf>,
     /// How many samples and waits the profile has

@@ -14,15 +14,13 @@ use std::{
 use anyhow::{Context, bail, ensure};
 
 use super::{builds::Builds, kernel::Kernel};
-use crate::tools::shell;
+use crate::{machine::Machine, tools::shell};
 
-pub const QEMU: &str = "qemu-system-x86_64";
 /// Software emulation, which every machine allows, and no network.
-const MACHINE: &str =
-    "-accel tcg -cpu qemu64,+rdrand -m 2048 -nic none -nodefaults -display none -serial stdio -no-reboot";
+const MACHINE: &str = "-accel tcg -m 2048 -nic none -nodefaults -display none -serial stdio -no-reboot";
 /// With `norandmaps`, QEMU translates each program once and not at every start. A host that pauses would alarm the
 /// watchdogs.
-const BOOT_LINE: &str = "console=ttyS0 quiet panic=-1 oops=panic norandmaps mitigations=off init_on_alloc=0 \
+const BOOT_LINE: &str = "quiet panic=-1 oops=panic norandmaps mitigations=off init_on_alloc=0 \
                          cryptomgr.notests nowatchdog tsc=reliable no_timer_check rcupdate.rcu_cpu_stall_suppress=1";
 const TEST_LIMIT: Duration = Duration::from_secs(1200);
 const POLL: Duration = Duration::from_millis(50);
@@ -38,6 +36,8 @@ pub enum Cpus {
 }
 
 pub struct Guest<'a> {
+    pub machine: Machine,
+    pub root: &'a Path,
     pub cpus: Cpus,
     pub kernel: &'a Kernel,
     pub busybox: &'a Path,
@@ -58,6 +58,10 @@ pub enum Verdict {
 pub struct Outcome {
     pub test: String,
     pub verdict: Verdict,
+}
+
+pub fn emulator(machine: Machine) -> String {
+    format!("qemu-system-{}", machine.name())
 }
 
 struct Qemu(Child);
@@ -132,20 +136,20 @@ impl Guest<'_> {
         fs::create_dir_all(exchange.join("builds"))?;
         fs::write(exchange.join("tests"), tests.join("\n"))?;
         let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-        let (program, path) = (self.tests_program.to_string_lossy(), std::env::var("PATH")? + ":/usr/sbin:/sbin");
+        let (program, path) =
+            (self.tests_program.to_string_lossy(), std::env::var("PATH")? + ":/usr/local/bin:/usr/bin:/usr/sbin:/sbin");
         let settings = format!("TESTS={}\nLIMIT={}\nPATH={}\n", quoted(&program), TEST_LIMIT.as_secs(), quoted(&path));
         fs::write(exchange.join("settings"), settings)?;
 
         let files = tempfile::tempdir()?;
         let folders: String = self.folders.iter().map(|folder| format!("{}\n", folder.display())).collect();
-        for (name, text) in
-            [("init", include_str!("init.sh")), ("tests.sh", include_str!("tests.sh")), ("folders", &folders)]
-        {
+        let (init, tests, root) = (include_str!("init.sh"), include_str!("tests.sh"), &*self.root.to_string_lossy());
+        for (name, text) in [("init", init), ("tests.sh", tests), ("folders", &folders), ("root-folder", root)] {
             fs::write(files.path().join(name), text)?;
             fs::set_permissions(files.path().join(name), fs::Permissions::from_mode(0o755))?;
         }
         shell(
-            "cp \"$1\" busybox && cp -r \"$2/modules\" . && find . | \"$1\" cpio -o -H newc > \"$2/initrd\"",
+            "cp \"$1\" busybox && cp -r \"$2/modules\" . && find . | cpio -o -H newc > \"$2/initrd\"",
             files.path(),
             &[self.busybox, &self.kernel.folder],
         )
@@ -154,8 +158,14 @@ impl Guest<'_> {
 
     fn boot(&self, exchange: &Path) -> anyhow::Result<Qemu> {
         let exchange = exchange.to_string_lossy().replace(',', ",,");
-        let mut command = Command::new(QEMU);
-        command.args(MACHINE.split(' ')).args(["-kernel", "vmlinuz", "-initrd", "initrd", "-append", BOOT_LINE]);
+        // QEMU's own way of signing pointers is much quicker than Arm's, and its vector units are slow to emulate.
+        let (processor, console) = match self.machine {
+            Machine::X86_64 => ("-cpu qemu64,+rdrand", "ttyS0"),
+            Machine::Aarch64 => ("-machine virt -cpu max,pauth-impdef=on,sve=off,sme=off,pmu=off", "ttyAMA0"),
+        };
+        let mut command = Command::new(emulator(self.machine));
+        command.args(MACHINE.split(' ').chain(processor.split(' '))).args(["-kernel", "vmlinuz", "-initrd", "initrd"]);
+        command.args(["-append", &format!("console={console} {BOOT_LINE}")]);
         command.args(if self.cpus == Cpus::One { ["-icount", "shift=1"] } else { ["-smp", "2"] });
         command.args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]);
         command.args(["-virtfs", &format!("local,path={exchange},mount_tag=exchange,security_model=none")]);

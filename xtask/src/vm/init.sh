@@ -1,13 +1,13 @@
 #!/busybox sh
 # shellcheck shell=dash
-# The guest's first process. It makes the host's root its own, read-only, and hands over to tests.sh.
+# The guest's first process. It makes a folder of the host's its root, read-only, and hands over to tests.sh.
 set -e
 /busybox mkdir /bin /host /guest
 /busybox --install -s /bin
 for module in /modules/*; do insmod "$module"; done
 share=trans=virtio,version=9p2000.L,msize=512000
 mount -t 9p -o "$share,ro,cache=loose" host /host
-mount --bind /host /guest
+mount --bind "/host$(cat /root-folder)" /guest
 cd /guest
 mount -t proc proc proc
 mount -t sysfs sysfs sys

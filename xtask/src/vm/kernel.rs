@@ -1,4 +1,4 @@
-//! Debian's packages, unpacked under `target` and never installed.
+//! Debian's kernels.
 
 use std::{
     fs,
@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 
+use super::debian::Debian;
 use crate::tools::{output, shell};
 
 /// What it takes to mount the host's folders, in the order of loading. A kernel has some of them built in.
@@ -31,18 +32,19 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// `wanted` is a series such as 6.1, or the path of a kernel's package.
-    pub fn fetch(wanted: &str, cache: &Path) -> anyhow::Result<Kernel> {
+    /// `wanted` is a series such as 6.1, perhaps with a flavour as in 6.12-16k, or the path of a kernel's package.
+    pub fn fetch(wanted: &str, debian: &Debian) -> anyhow::Result<Kernel> {
+        let cache = &debian.cache;
         let file = wanted.ends_with(".deb").then(|| std::path::absolute(wanted)).transpose()?;
         let package = match &file {
             Some(file) => output(Command::new("dpkg-deb").arg("--field").arg(file).arg("Package"))?.trim().to_owned(),
-            None => newest_of(wanted)?,
+            None => newest_of(wanted, debian)?,
         };
         let kernel =
             Kernel { release: package.trim_start_matches("linux-image-").into(), folder: cache.join(&package) };
         if !kernel.folder.exists() {
             let scratch = tempfile::tempdir_in(cache)?;
-            let file = file.map_or_else(|| download(&package, scratch.path()), Ok)?;
+            let file = file.map_or_else(|| debian.download(&package, scratch.path()), Ok)?;
             unpack(&file, scratch.path()).with_context(|| format!("cannot unpack {package}"))?;
             fs::rename(scratch.path().join("kernel"), &kernel.folder)?;
         }
@@ -50,39 +52,22 @@ impl Kernel {
     }
 }
 
-/// The static build, which would displace a host's own if it were installed.
-pub fn busybox(cache: &Path) -> anyhow::Result<PathBuf> {
-    let program = cache.join("busybox");
-    if !program.exists() {
-        let scratch = tempfile::tempdir_in(cache)?;
-        let file = download("busybox-static", scratch.path())?;
-        shell(
-            "dpkg-deb --extract \"$1\" . && mv \"$(find . -type f -path '*bin/busybox')\" \"$2\"",
-            scratch.path(),
-            &[&file, &program],
-        )?;
-    }
-    Ok(program)
-}
-
-fn newest_of(series: &str) -> anyhow::Result<String> {
+fn newest_of(wanted: &str, debian: &Debian) -> anyhow::Result<String> {
+    let (series, flavour) = wanted.split_at(wanted.find('-').unwrap_or(wanted.len()));
+    let flavour = debian.machine.debian_name().to_owned() + flavour;
     let prefix = format!("linux-image-{series}.");
     let dependency = |meta: &str| {
-        let listing = output(Command::new("apt-cache").args(["depends", meta])).ok()?;
+        let listing = output(debian.apt("apt-cache").args(["depends", meta])).ok()?;
         listing.split_whitespace().find(|word| word.starts_with(&prefix)).map(str::to_owned)
     };
-    dependency(&format!("linux-image-{series}-amd64")).or_else(|| dependency("linux-image-amd64")).with_context(|| {
-        format!(
-            "apt knows of no Linux {series}. Debian 12 has 6.1 and 6.12, after `apt-get update`; \
+    dependency(&format!("linux-image-{series}-{flavour}"))
+        .or_else(|| dependency(&format!("linux-image-{flavour}")))
+        .with_context(|| {
+            format!(
+                "apt knows of no Linux {series}. Debian 12 has 6.1 and 6.12, after `apt-get update`; \
              elsewhere, give --kernel the path of a Debian linux-image .deb"
-        )
-    })
-}
-
-fn download(package: &str, folder: &Path) -> anyhow::Result<PathBuf> {
-    output(Command::new("apt-get").args(["download", package]).current_dir(folder))
-        .with_context(|| format!("cannot download {package}; try `apt-get update`"))?;
-    Ok(fs::read_dir(folder)?.next().context("apt-get downloaded nothing")??.path())
+            )
+        })
 }
 
 fn unpack(file: &Path, scratch: &Path) -> anyhow::Result<()> {

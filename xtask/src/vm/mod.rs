@@ -1,6 +1,7 @@
-//! The end-to-end tests on Debian's older kernels, in QEMU guests that see the host's files.
+//! The end-to-end tests on Debian's older kernels and on other architectures, in QEMU guests that see the host's files.
 
 mod builds;
+mod debian;
 mod guest;
 mod kernel;
 pub(crate) mod plan;
@@ -13,34 +14,53 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use debian::Debian;
 use guest::{Cpus, Guest, Outcome, Verdict};
 use kernel::Kernel;
 use plan::Options;
 use serde_json::Value;
 
-use crate::tools::{find, output};
+use crate::{
+    machine::Machine,
+    tools::{find, output, target_folder},
+};
 
 pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
-    find(guest::QEMU, "apt install qemu-system-x86")?;
-    let tests_program = build_tests(root)?;
-    let target = tests_program.ancestors().nth(3).context("the tests are not in a target folder")?;
+    let (machine, target) = (options.arch.unwrap_or(Machine::NATIVE), target_folder(root)?);
+    find(&guest::emulator(machine), "apt install qemu-system-x86 qemu-system-arm")?;
+    let debian = Debian::new(machine, target.join("vm").join(machine.name()))?;
+    let (tests_program, guest_root) = (build_tests(root, &debian)?, debian.root(options.short)?);
     let listing = |flags: &[&str]| {
-        let text = output(Command::new(&tests_program).args(["--list", "--format", "terse"]).args(flags))?;
+        let mut lister = Command::new(&tests_program);
+        if machine != Machine::NATIVE {
+            lister = find(&format!("qemu-{}", machine.name()), "apt install qemu-user")?;
+            lister.arg("-L").arg(&guest_root).arg(&tests_program);
+        }
+        let text = output(lister.args(["--list", "--format", "terse"]).args(flags))?;
         anyhow::Ok(text.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect::<Vec<_>>())
     };
     let tests = plan::choose(listing(&[])?, &listing(&["--ignored"])?, options)?;
     let (on_two, on_one): (Vec<_>, Vec<_>) =
         tests.into_iter().partition(|test| options.two_cpus || plan::needs_two_cpus(test));
 
-    let (cache, folders) = (target.join("vm"), [root.canonicalize()?, target.to_owned()]);
-    fs::create_dir_all(&cache)?;
-    let (busybox, builds) = (kernel::busybox(&cache)?, builds::Builds::new(root)?);
+    let folders = [root.canonicalize()?, target.canonicalize()?];
+    for folder in &folders {
+        fs::create_dir_all(guest_root.join(folder.strip_prefix("/")?))?;
+    }
+    let (busybox, builds) = (debian.busybox()?, builds::Builds::new(root, &debian, &guest_root)?);
     let try_on = |wanted: &str| {
-        let kernel = Kernel::fetch(wanted, &cache)?;
+        let kernel = Kernel::fetch(wanted, &debian)?;
         let mut outcomes = Vec::new();
         for (cpus, tests) in [(Cpus::One, &on_one), (Cpus::Two, &on_two)] {
-            let guest =
-                Guest { cpus, kernel: &kernel, busybox: &busybox, tests_program: &tests_program, folders: &folders };
+            let guest = Guest {
+                machine,
+                root: &guest_root,
+                cpus,
+                kernel: &kernel,
+                busybox: &busybox,
+                tests_program: &tests_program,
+                folders: &folders,
+            };
             if !tests.is_empty() {
                 outcomes.extend(guest.run(tests, &builds).with_context(|| format!("on {}", kernel.release))?);
             }
@@ -48,7 +68,7 @@ pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
         anyhow::Ok((kernel.release, outcomes))
     };
     let results: Vec<_> = thread::scope(|scope| {
-        let guests: Vec<_> = options.kernel.iter().map(|wanted| scope.spawn(|| try_on(wanted))).collect();
+        let guests: Vec<_> = options.kernels().into_iter().map(|wanted| scope.spawn(|| try_on(wanted))).collect();
         guests.into_iter().map(|guest| guest.join().expect("a guest's thread panicked")).collect()
     });
 
@@ -59,16 +79,21 @@ pub fn run(root: &Path, options: &Options) -> anyhow::Result<()> {
             false
         });
     }
-    ensure!(is_good, "not everything passed. The tests' output and the consoles are in {}", cache.display());
+    ensure!(is_good, "not everything passed. The tests' output and the consoles are in {}", debian.cache.display());
     Ok(())
 }
 
 /// With the flags of `scripts/test`, so that neither rebuilds what the other has built.
-fn build_tests(root: &Path) -> anyhow::Result<PathBuf> {
+fn build_tests(root: &Path, debian: &Debian) -> anyhow::Result<PathBuf> {
     let arguments =
         "test --workspace --all-features --test end_to_end --no-run --message-format json-render-diagnostics";
-    let messages =
-        output(Command::new(env!("CARGO")).args(arguments.split(' ')).current_dir(root).stderr(Stdio::inherit()))?;
+    let (machine, mut cargo) = (debian.machine, Command::new(env!("CARGO")));
+    if machine != Machine::NATIVE {
+        cargo = machine.cargo(&target_folder(root)?)?;
+        cargo.env("CARGO_TARGET_DIR", debian.cache.join("build")).env("CARGO_BUILD_TARGET", machine.target("gnu"));
+        cargo.env("CARGO_PROFILE_DEV_DEBUG", "false");
+    }
+    let messages = output(cargo.args(arguments.split(' ')).current_dir(root).stderr(Stdio::inherit()))?;
     let mut messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let built = messages.find(|message| message["target"]["name"] == "end_to_end" && message["executable"].is_string());
     Ok(built.as_ref().and_then(|message| message["executable"].as_str()).context("cargo built no tests")?.into())

@@ -2,7 +2,23 @@
 
 use anyhow::ensure;
 
+use crate::machine::Machine;
+
 const SHORT_FORM: &str = "kernels::";
+/// On another architecture, these are the short form,
+const FOREIGN_SHORT_FORM: [&str; 3] =
+    ["kernels::the_bpf_engine_", "kernels::deferral_", "runtimes::python_services::a_lock"];
+/// and these are not left out.
+const ABOUT_THE_ARCHITECTURE: [&str; 8] = [
+    "oracle::",
+    "servers::",
+    "runtimes::java::",
+    "runtimes::node::",
+    "runtimes::go::",
+    "stacks::musl_",
+    "stacks::pushes_",
+    "activities::go_",
+];
 
 /// Why, and the beginnings of the names.
 const LEFT_OUT: &[(&str, &[&str])] = &[
@@ -21,6 +37,7 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
             "hostile::outputs::",
             "hostile::text::",
             "limits::",
+            "manual::",
             "page::",
             "parsers::",
             "perf_data::",
@@ -118,16 +135,16 @@ pub fn needs_two_cpus(test: &str) -> bool {
 pub fn choose(mut tests: Vec<String>, ignored: &[String], options: &Options) -> anyhow::Result<Vec<String>> {
     let all = tests.len();
     if options.short {
-        tests.retain(|test| test.starts_with(SHORT_FORM) && !needs_two_cpus(test));
+        let form = if options.is_foreign() { &FOREIGN_SHORT_FORM[..] } else { &[SHORT_FORM] };
+        tests.retain(|test| form.iter().any(|name| test.starts_with(name)) && !needs_two_cpus(test));
         println!("{} of {all} tests; without --short, all that depend on the kernel", tests.len());
     } else if !options.tests.is_empty() {
         tests.retain(|test| options.tests.iter().any(|part| test.contains(part)));
     } else {
         for &(reason, names) in LEFT_OUT {
             println!("left out, since {reason}:");
-            for name in names {
+            for name in names.iter().filter(|name| !(options.is_foreign() && ABOUT_THE_ARCHITECTURE.contains(name))) {
                 let count = tests.extract_if(.., |test| test.starts_with(name)).count();
-
                 println!("  {name}* ({count})");
             }
         }
@@ -144,13 +161,29 @@ pub fn choose(mut tests: Vec<String>, ignored: &[String], options: &Options) -> 
 pub struct Options {
     /// Run only the tests that were written for this, as CI does
     #[arg(long, conflicts_with = "tests")]
-    short: bool,
-    /// A series that apt has, or the path of a Debian linux-image package
-    #[arg(long, value_name = "SERIES|DEB", default_values = ["6.1", "6.12"])]
-    pub kernel: Vec<String>,
+    pub short: bool,
+    /// The guests' architecture [default: this machine's]
+    #[arg(long)]
+    pub arch: Option<Machine>,
+    /// A series that apt has, or the path of a Debian linux-image package [default: 6.12, and natively 6.1 too]
+    #[arg(long, value_name = "SERIES|DEB")]
+    kernel: Vec<String>,
     /// Give every test two CPUs and the host's clock, which takes a quiet host
     #[arg(long)]
     pub two_cpus: bool,
     /// Run the tests whose names contain one of these, even those that are left out otherwise
     tests: Vec<String>,
+}
+
+impl Options {
+    fn is_foreign(&self) -> bool {
+        self.arch.is_some_and(|machine| machine != Machine::NATIVE)
+    }
+
+    pub fn kernels(&self) -> Vec<&str> {
+        match &self.kernel[..] {
+            [] => ["6.1", "6.12"][usize::from(self.is_foreign())..].into(),
+            given => given.iter().map(String::as_str).collect(),
+        }
+    }
 }

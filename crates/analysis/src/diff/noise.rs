@@ -1,4 +1,4 @@
-//! Telling a change from noise. `docs/diff.md` gives the rules in words.
+//! Telling a change from noise. `docs/reference/diff.md` gives the rules in words.
 
 use dawdle_profile::Latencies;
 use serde::Serialize;

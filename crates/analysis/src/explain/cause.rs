@@ -9,7 +9,7 @@ use dawdle_profile::{
 use super::{
     explainer::Explainer,
     explanation::{CallFacts, PartKind, Reason, Release, Site},
-    history::{Histories, transaction_start},
+    history::transaction_start,
     merge::merge,
     piece::{Edge, Piece, length},
     split::split,
@@ -122,7 +122,8 @@ impl Explainer<'_> {
         let turns = self.locks.turns(&self.evidence.timelines, &wait, waking, range);
         let is_lock =
             self.view.is_contended(wait.stack.frames) || self.view.waited_on(&wait).is_some_and(|it| it.is_lock());
-        let pieces = turns.iter().flat_map(|turn| self.evidence.of_turn(turn, is_lock)).collect();
+        let mut pieces = Vec::new();
+        turns.iter().for_each(|turn| self.evidence.of_turn(turn, is_lock, &mut pieces));
         let (occupation, last) = (self.occupation(pieces), turns.first()?);
         let during = occupation.as_ref().map(|main| main.during.clone());
         let has_it = |turn: &Turn| {
@@ -201,9 +202,7 @@ impl Explainer<'_> {
         let name_at_waking = |activity: Activity| view.request_at(thread.pid, activity, &(woke_at..woke_at));
         let moment =
             piece.map_or(range.end, |piece| piece.range.start.max(piece.event.map_or(0, |event| event.time_ns)));
-        let earlier = waker.map_or(Vec::new(), |_| {
-            self.histories.get_or_init(|| Histories::of(view)).before(thread.pid, thread.tid, moment)
-        });
+        let earlier = waker.map_or(Vec::new(), |_| self.histories.before(thread.pid, thread.tid, moment));
         // Outside a transaction, a request on a socket leaves nothing behind that the next one could hold.
         let is_moot = |last: &Request| last.source == RequestSource::Socket && transaction_start(last).is_none();
         let earlier =

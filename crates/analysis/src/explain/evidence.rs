@@ -1,9 +1,13 @@
 //! Which pieces of other threads' time a piece waited for. Each rule follows a recorded edge back in time, and gives
 //! nothing where the edges end.
 
-use std::{cell::OnceCell, ops::Range};
+use std::{
+    cell::{OnceCell, RefCell},
+    ops::Range,
+};
 
-use dawdle_profile::{Activity, Event, Request, RequestId, Wake};
+use dawdle_profile::{Activity, Event, Request, RequestId, ThreadId, Wake};
+use rustc_hash::FxHashMap;
 
 use super::{
     explanation::PartKind,
@@ -15,16 +19,22 @@ use super::{
 
 /// A loop that was woken and acted within this share of its sleep was woken for that.
 const PROMPT_ONE_IN: u64 = 10;
+const MOST_KNOWN_TURNS: usize = 30_000;
+const PIECES_OF_A_BRIEF_TURN: usize = 8;
+
+type TurnKey = (ThreadId, Range<u64>, u64, Activity, bool);
 
 pub(super) struct Evidence<'a> {
     pub timelines: Timelines<'a>,
     /// The places of all requests, by id.
     requests: OnceCell<Vec<u32>>,
+    /// All the threads in a convoy wait for the same brief turns.
+    turns: RefCell<FxHashMap<TurnKey, Box<[Piece]>>>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(timelines: Timelines<'a>) -> Self {
-        Evidence { timelines, requests: OnceCell::new() }
+        Evidence { timelines, requests: OnceCell::new(), turns: RefCell::default() }
     }
 
     /// If it was kept.
@@ -45,7 +55,23 @@ impl<'a> Evidence<'a> {
     }
 
     /// What the holder of a turn did with it. With `is_lock`, it kept the lock while it had nothing to do.
-    pub fn of_turn(&self, turn: &Turn, is_lock: bool) -> Vec<Piece> {
+    pub fn of_turn(&self, turn: &Turn, is_lock: bool, into: &mut Vec<Piece>) {
+        let mut known = self.turns.borrow_mut();
+        let key = (turn.holder, turn.span.clone(), turn.waking.time_ns, turn.waking.waker.activity, is_lock);
+        match known.get(&key) {
+            Some(pieces) => into.extend_from_slice(pieces),
+            None => {
+                let pieces = self.find_turn(turn, is_lock);
+                into.extend_from_slice(&pieces);
+                if known.len() == MOST_KNOWN_TURNS {
+                    known.clear();
+                }
+                known.extend((pieces.len() <= PIECES_OF_A_BRIEF_TURN).then(|| (key, pieces.into())));
+            }
+        }
+    }
+
+    fn find_turn(&self, turn: &Turn, is_lock: bool) -> Vec<Piece> {
         let (tid, span) = (self.timelines.view.profile.thread(turn.holder).tid, &turn.span);
         let request = self.request_at(tid, turn.waking.waker.activity, turn.waking.time_ns);
         let request = request.as_ref();

@@ -1,6 +1,6 @@
 //! From pieces to parts.
 
-use std::{cell::OnceCell, ops::Range};
+use std::ops::Range;
 
 use dawdle_profile::{Request, RequestId};
 
@@ -14,7 +14,7 @@ use super::{
     timeline::Timelines,
     turns::Locks,
 };
-use crate::{requests::summary::RequestFacts, view::View};
+use crate::{parallel::both, requests::summary::RequestFacts, view::View};
 
 /// Causes are followed for this many of the largest pieces; the rest are lumped together without one.
 const MAX_TRACED_PIECES: usize = 1000;
@@ -27,7 +27,7 @@ pub(super) struct Explainer<'a> {
     pub evidence: Evidence<'a>,
     pub locks: Locks,
     pub likenesses: Likenesses,
-    pub histories: OnceCell<Histories<'a>>,
+    pub histories: Histories<'a>,
     /// How many calls the pieces at hand are inside of.
     tier: usize,
     /// How many causes the piece at hand is the cause of.
@@ -36,16 +36,10 @@ pub(super) struct Explainer<'a> {
 
 impl<'a> Explainer<'a> {
     pub fn new(view: &'a View) -> Self {
-        let (locks, likenesses, histories) = Default::default();
-        Explainer {
-            view,
-            evidence: Evidence::new(Timelines::new(view)),
-            locks,
-            likenesses,
-            histories,
-            tier: 0,
-            depth: 0,
-        }
+        let (locks, likenesses) = Default::default();
+        let indexes = || (Timelines::new(view), Histories::of(view), view.lifetimes());
+        let ((timelines, histories, _), _) = both(indexes, || view.idle());
+        Explainer { view, evidence: Evidence::new(timelines), locks, likenesses, histories, tier: 0, depth: 0 }
     }
 
     pub fn explain(&mut self, request: &Request) -> Explanation {

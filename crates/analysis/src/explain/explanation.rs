@@ -127,6 +127,8 @@ pub struct Site {
     pub focus: Vec<String>,
     /// Of the innermost of the user's own functions in a runtime, as `FILE:LINE`.
     pub line: Option<String>,
+    #[serde(skip)]
+    pub function_of_line: Option<String>,
     /// The few of those that say the most.
     #[serde(skip)]
     pub gist: Vec<String>,
@@ -225,8 +227,16 @@ impl Site {
         let Some(stack) = stack else { return Site::default() };
         let focus: Vec<String> = focus(view, stack, StackId::EMPTY).into_iter().map(|label| label.text(view)).collect();
         let names = view.names_of(stack.frames).into_iter().map(String::from).collect();
-        let line = view.own_line(stack.frames).map(|(file, line)| format!("{file}:{line}"));
-        Site { stack: names, end: Some(stack.end.word()), gist: gist(&focus), focus, line, ..Site::default() }
+        let own = view.own_line(stack.frames);
+        Site {
+            stack: names,
+            end: Some(stack.end.word()),
+            gist: gist(&focus),
+            focus,
+            line: own.map(|name| format!("{}:{}", view.profile.string(name.file), name.line)),
+            function_of_line: own.map(|name| view.profile.string(name.function).into()),
+            ..Site::default()
+        }
     }
 
     pub(super) fn of_park(view: &View, stack: UserStack) -> Site {

@@ -1,4 +1,4 @@
-//! Why a request took as long as it did. `docs/explain.md` has the rules.
+//! Why a request took as long as it did. `docs/reference/explain.md` has the rules.
 //!
 //! `split` cuts a request into pieces, each with an edge. `turns` and `evidence` follow an edge back to the pieces of
 //! other threads, and `cause` picks the largest of those and goes on from there. The `explainer` adds like pieces up.

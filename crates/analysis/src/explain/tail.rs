@@ -16,8 +16,9 @@ use crate::view::View;
 
 /// Typical requests are those between these percentiles.
 const TYPICAL: (f64, f64) = (40.0, 60.0);
-/// More typical requests than this add nothing but time.
-const MAX_TYPICAL: usize = 2000;
+/// About so many requests stand for the slow ones, and so many for the typical ones.
+const MOST_EXAMINED: usize = 300;
+const MOST_WITH_CAUSES: usize = 50;
 /// A percentile is the middle of a bucket, and a request of just that latency may be this far from it.
 const BUCKET_SLACK: f64 = 0.005;
 
@@ -72,6 +73,26 @@ fn weighted(requests: &[RequestHead], from_ns: u64, to_ns: u64) -> Vec<(RequestH
     if fair.is_empty() { within().map(|request| (request, 1.0)).collect() } else { fair }
 }
 
+/// The requests' times are laid end to end, and those that lie under evenly spaced points stand for the rest. One
+/// that has much of the time is so always kept. The weights become shares of all the requests.
+fn thinned(requests: Vec<(RequestHead, f64)>) -> Vec<(RequestHead, f64)> {
+    let time = |(request, weight): &(RequestHead, f64)| request.latency_ns.max(1) as f64 * weight;
+    let (count, total): (f64, f64) = (requests.iter().map(|it| it.1).sum(), requests.iter().map(time).sum());
+    let step = if requests.len() > MOST_EXAMINED { total / MOST_EXAMINED as f64 } else { 0.0 };
+    let mut passed = step / 2.0;
+    let keep = |it: (RequestHead, f64)| {
+        if time(&it) >= step {
+            return Some((it.0, it.1 / count));
+        }
+        passed += time(&it);
+        (passed >= step).then(|| {
+            passed -= step;
+            (it.0, it.1 * step / time(&it) / count)
+        })
+    };
+    requests.into_iter().filter_map(keep).collect()
+}
+
 impl Explainer<'_> {
     fn tail(
         &mut self,
@@ -82,10 +103,9 @@ impl Explainer<'_> {
         most_parts: usize,
     ) -> Tail {
         let tail_ns = latencies.percentile(percentile);
-        let slow = weighted(requests, tail_ns, u64::MAX);
+        let slow = thinned(weighted(requests, tail_ns, u64::MAX));
         let typical = weighted(requests, latencies.percentile(TYPICAL.0), latencies.percentile(TYPICAL.1));
-        let typical: Vec<_> = typical.iter().copied().step_by(typical.len().div_ceil(MAX_TYPICAL).max(1)).collect();
-        let (slow_pieces, usual_pieces) = (self.mean(&slow), self.mean(&typical));
+        let (slow_pieces, usual_pieces) = (self.mean(&slow), self.mean(&thinned(typical)));
         let total = |pieces: &[Piece]| pieces.iter().map(|piece| piece.ns).sum::<f64>();
         let excess_ns = (total(&slow_pieces) - total(&usual_pieces)) as u64;
         let (in_tail, usual) = (self.totals(&slow_pieces), self.totals(&usual_pieces));
@@ -101,11 +121,12 @@ impl Explainer<'_> {
         extra.truncate(most_parts);
         let parts = extra
             .iter()
-            .map(|((_, culprit), merged)| Part {
+            .enumerate()
+            .map(|(rank, ((_, culprit), merged))| Part {
                 tid: None,
                 thread: None,
                 exact: false,
-                ..self.part(merged, culprit.is_some(), &[])
+                ..self.part(merged, culprit.is_some() && rank < MOST_WITH_CAUSES, &[])
             })
             .collect();
         Tail {
@@ -123,11 +144,10 @@ impl Explainer<'_> {
 
     /// The pieces of the mean request.
     fn mean(&self, requests: &[(RequestHead, f64)]) -> Vec<Piece> {
-        let total: f64 = requests.iter().map(|(_, weight)| weight).sum();
-        let scaled = |&(request, weight): &(RequestHead, f64)| {
+        let scaled = |&(request, share): &(RequestHead, f64)| {
             split(&self.evidence.timelines, &self.view.profile.requests.get(request.place), &(0..u64::MAX))
                 .into_iter()
-                .map(move |piece| Piece { ns: piece.ns * weight / total, ..piece })
+                .map(move |piece| Piece { ns: piece.ns * share, ..piece })
         };
         requests.iter().flat_map(scaled).collect()
     }

@@ -5,7 +5,7 @@
 
 use std::{cell::OnceCell, ops::Range};
 
-use dawdle_profile::{Event, StackId, SubjectKind, ThreadId, Waker, WakerKind};
+use dawdle_profile::{Activity, Event, StackId, SubjectKind, ThreadId, Waker, WakerKind};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -178,9 +178,10 @@ impl Locks {
         let lock_function = |event: &Event| place(timelines, event).last().copied();
         let is_alike = |other: &Event| {
             let is_own_futex = wakes.by_word.get(&(key(other) | 1)).is_some_and(|(_, is_shared)| !is_shared);
-            // One release may wake many.
+            // One release may wake many. And a worker that hands over one job's result goes on to the next.
             let is_same_release = waking_of(other).is_some_and(|it| {
-                it.waker.thread == Some(holder) && during.end - it.time_ns < timelines.wait_period_ns
+                let is_worker = it.waker.activity == Activity::None && !timelines.view.is_contended(wait.stack.frames);
+                it.waker.thread == Some(holder) && (is_worker || during.end - it.time_ns < timelines.wait_period_ns)
             });
             other.time_ns < wait.time_ns
                 && is_own_futex

@@ -1,6 +1,6 @@
 //! The frames of a stack that matter to someone reading one line about it.
 
-use dawdle_profile::{End, FrameId, FunctionId, StackId, UserStack};
+use dawdle_profile::{End, FrameId, FunctionId, Name, StackId, UserStack};
 
 use super::{
     library::{Facts, START_UP, Step},
@@ -69,12 +69,11 @@ pub(crate) fn own_chain(view: &NamedProfile, stack: UserStack) -> Vec<Label> {
 
 impl NamedProfile {
     /// The file and the line of the innermost of the user's own functions, if that is a runtime's.
-    pub(crate) fn own_line(&self, stack: StackId) -> Option<(&str, u32)> {
+    pub(crate) fn own_line(&self, stack: StackId) -> Option<&Name> {
         let is_own = |frame: &FrameId| {
             steps_of(self, *frame).iter().any(|step| matches!(step.origin, Origin::Own | Origin::TopLevel))
         };
-        let name = self.profile.frame(self.profile.stack(stack).find(is_own)?).names.last()?;
-        (name.line != 0).then(|| (self.profile.string(name.file), name.line))
+        self.profile.frame(self.profile.stack(stack).find(is_own)?).names.last().filter(|name| name.line != 0)
     }
 
     /// The names of the frames that matter, root first. Where none is the program's own, only the innermost few do.

@@ -1,4 +1,4 @@
-//! Telling waits for work from waits that hold work up. It is a judgement by names and shapes, which `docs/reports.md`
+//! Telling waits for work from waits that hold work up. It is a judgement by names and shapes, which `docs/reference/reports.md`
 //! spells out; idle waits are set apart and never dropped.
 
 use std::cell::LazyCell;
@@ -16,7 +16,7 @@ const OWN_PROCESS: &str = "dawdle";
 /// Words of a function's name, in lower case.
 const CONTENDED_WORDS: [&str; 8] = ["lock", "rdlock", "wrlock", "lwlock", "mutex", "barrier", "gil", "semaphore"];
 /// PostgreSQL waits for its locks in the event loop in which it waits for clients.
-const CONTENDED_FUNCTIONS: [&str; 8] = [
+pub(super) const CONTENDED_FUNCTIONS: [&str; 8] = [
     SAFEPOINT,
     "ProcSleep",
     "ProcWaitForSignal",
@@ -71,7 +71,8 @@ enum Call {
 
 fn call(kernel_function: &str) -> Option<Call> {
     // The compiler marks its copies of a function with a suffix.
-    let name = kernel_function.split('.').next()?.trim_start_matches("__x64_sys_").trim_start_matches("__do_sys_");
+    let name = kernel_function.split('.').next()?;
+    let name = ["__x64_sys_", "__arm64_sys_", "__do_sys_"].iter().find_map(|it| name.strip_prefix(it)).unwrap_or(name);
     Some(match name {
         "ep_poll" | "do_epoll_wait" | "epoll_wait" | "epoll_pwait" | "io_cqring_wait" | "inet_csk_accept"
         | "do_accept" | "__sys_accept4" | "sigsuspend" | "rt_sigsuspend" | "do_sigtimedwait" | "pause"

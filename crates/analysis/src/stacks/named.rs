@@ -11,6 +11,8 @@ pub struct NamedProfile {
     pub functions: Functions,
     facts: OnceLock<Facts>,
     has_wakers: OnceLock<bool>,
+    /// By function, whether its name is a lock's.
+    pub(super) locks: OnceLock<Vec<bool>>,
 }
 
 impl NamedProfile {
@@ -20,6 +22,7 @@ impl NamedProfile {
             profile,
             facts: OnceLock::new(),
             has_wakers: OnceLock::new(),
+            locks: OnceLock::new(),
         }
     }
 
@@ -33,7 +36,11 @@ impl NamedProfile {
     #[inline]
     pub(crate) fn facts(&self) -> &Facts {
         self.facts.get_or_init(|| {
-            Facts::of(&self.profile, &self.functions, self.stacks_with(|name| name.ends_with("exc_page_fault")))
+            Facts::of(
+                &self.profile,
+                &self.functions,
+                self.stacks_with(|name| name.ends_with("exc_page_fault") || name == "do_mem_abort"),
+            )
         })
     }
 

@@ -3,7 +3,11 @@
 use dawdle_profile::{Event, StackId, State, SubjectKind};
 use serde::Serialize;
 
-use super::{focus::is_page_fault, idle::is_contended, named::NamedProfile};
+use super::{
+    focus::is_page_fault,
+    idle::{CONTENDED_FUNCTIONS, names_lock},
+    named::NamedProfile,
+};
 
 /// Only this many innermost functions say what a wait is for.
 pub(crate) const TELLING_FRAMES: usize = 14;
@@ -157,7 +161,7 @@ impl NamedProfile {
             SubjectKind::Client => by_direction(Awaited::Client, Awaited::SlowClient),
             SubjectKind::Pipe => by_direction(Awaited::Pipe, Awaited::FullPipe),
             SubjectKind::File => Awaited::File,
-            _ if !is_sleep && self.telling_names(event.stack.frames).any(super::idle::names_lock) => Awaited::Lock,
+            _ if !is_sleep && self.has_lock_function(event.stack.frames) => Awaited::Lock,
             _ => return None,
         };
         let name = self.profile.string(wait.subject.name);
@@ -166,6 +170,11 @@ impl NamedProfile {
 
     /// Whether the stack waits for something that another thread holds.
     pub(crate) fn is_contended(&self, stack: StackId) -> bool {
-        self.telling_names(stack).any(is_contended)
+        self.has_lock_function(stack) || self.telling_names(stack).any(|name| CONTENDED_FUNCTIONS.contains(&name))
+    }
+
+    fn has_lock_function(&self, stack: StackId) -> bool {
+        let locks = self.locks.get_or_init(|| self.functions.names().map(names_lock).collect());
+        self.functions_of(stack).take(TELLING_FRAMES).any(|id| locks[id.index()])
     }
 }

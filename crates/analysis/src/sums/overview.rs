@@ -1,6 +1,6 @@
 //! The default report: where the time went, and the stacks that have the most of each kind.
 
-use std::{cmp::Reverse, collections::BTreeMap, hash::Hash};
+use std::{cmp::Reverse, collections::BTreeMap, hash::Hash, ops::Range};
 
 use dawdle_profile::{Event, Quota, StackId, State, StringId, Subject, Thread, UserStack, WakerKind, counter, marker};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     explain::stalls::Diagnosis,
+    parallel::both,
     stacks::{
         focus::{Label, focus},
         subject::WaitedOn,
@@ -81,17 +82,22 @@ pub struct Cause {
 }
 
 pub fn overview(view: &View, diagnosis: &Diagnosis, most_rows: usize) -> Overview {
-    let (mut times, mut by_key) = (Times::default(), FxHashMap::<StackKey, u64>::default());
-    let mut is_seen = vec![false; view.profile.threads().count()];
-    for event in view.unordered_events() {
-        is_seen[event.thread.index()] = true;
-        for (doing, ns) in view.parts(&event) {
-            times.add(doing, ns);
-            add(&mut by_key, StackKey::of(view, &event, doing), ns);
+    let events = &view.profile.events;
+    let sum = |places: Range<usize>| {
+        let (mut by_key, mut is_seen) = (FxHashMap::default(), vec![false; view.profile.threads().count()]);
+        for event in places.map(|place| events.in_place(place)) {
+            is_seen[event.thread.index()] = true;
+            view.parts(&event).for_each(|(doing, ns)| add(&mut by_key, StackKey::of(view, &event, doing), ns));
         }
-    }
+        (by_key, is_seen)
+    };
+    let waits = events.places_of_waits();
+    let ((mut by_key, ran), (of_waits, waited)) = both(|| sum(0..waits.start), || sum(waits.clone()));
+    of_waits.into_iter().for_each(|(key, ns)| add(&mut by_key, key, ns));
+    let mut times = Times::default();
+    by_key.iter().for_each(|(key, &ns)| times.add(key.doing, ns));
     let distinct = |id: fn(&Thread) -> u32| {
-        let seen = view.profile.threads().filter(|(thread, _)| is_seen[thread.index()]);
+        let seen = view.profile.threads().filter(|(thread, _)| ran[thread.index()] || waited[thread.index()]);
         seen.map(|(_, thread)| id(thread)).collect::<FxHashSet<u32>>().len()
     };
     let (mut rows, mut row_of) = (Vec::new(), FxHashMap::default());

@@ -27,6 +27,8 @@ pub struct Pauses {
     pub longest_ns: u64,
     /// Of the longest, from the start of the recording.
     pub offset_ns: u64,
+    #[serde(skip)]
+    pub spans: Vec<Range<u64>>,
 }
 
 /// The most time first. The thread that does the work is the one that is looked at, since it stops all the others.
@@ -52,13 +54,26 @@ pub fn pauses(view: &View) -> Vec<Pauses> {
         };
         let pauses = found.entry((thread.pid, operation)).or_insert_with(|| {
             let (process, operation) = (view.profile.string(thread.process).into(), operation.into());
-            Pauses { pid: thread.pid, process, operation, count: 0, ns: 0, longest_ns: 0, offset_ns: 0 }
+            Pauses {
+                pid: thread.pid,
+                process,
+                operation,
+                count: 0,
+                ns: 0,
+                longest_ns: 0,
+                offset_ns: 0,
+                spans: Vec::new(),
+            }
         });
         let (last, span, ns): &mut (&str, Range<u64>, u64) = current.entry(thread.tid).or_default();
         if *last != operation || event.time_ns > span.end.saturating_add(LONGEST_GAP_PERIODS * period_ns) {
             (*last, span.start, *ns, pauses.count) = (operation, event.time_ns, 0, pauses.count + 1);
         }
         (span.end, *ns) = (event.end_ns(), ns.saturating_add(event.weight_ns));
+        match pauses.spans.last_mut().filter(|last| last.start == span.start) {
+            Some(last) => last.end = span.end.max(span.start.saturating_add(*ns)),
+            None => pauses.spans.push(span.start..span.end.max(span.start.saturating_add(*ns))),
+        }
         pauses.ns = pauses.ns.saturating_add(event.weight_ns);
         if *ns > pauses.longest_ns {
             (pauses.longest_ns, pauses.offset_ns) = (*ns, span.start.saturating_sub(view.profile.info.start_ns));

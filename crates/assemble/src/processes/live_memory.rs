@@ -46,4 +46,10 @@ impl Memory for LiveMemory {
         }
         pages.word(address)
     }
+
+    fn uncached_word(&self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        self.file().as_ref().ok()?.read_exact_at(&mut word, address).ok()?;
+        Some(u64::from_le_bytes(word))
+    }
 }

@@ -16,6 +16,7 @@ const MOST_FILES: usize = 2;
 const SHOWN_COMPONENTS: usize = 2;
 /// What follows these is an output or a setting.
 const OPTIONS_WITH_FILES: [&str; 7] = ["-o", "-MF", "-MD", "-MMD", "-MT", "-include", "-plugin"];
+const SYSTEM_FOLDERS: [&str; 3] = ["/usr/lib", "/lib", "/lib64"];
 /// A process has its arguments a moment after its exec.
 const PATIENCE_NS: u64 = 50_000_000;
 
@@ -37,7 +38,12 @@ fn files_named_by(pid: u32) -> Option<String> {
         let skipped = path.components().count().saturating_sub(SHOWN_COMPONENTS + more);
         PathBuf::from_iter(path.components().skip(skipped)).to_string_lossy().into_owned()
     };
-    Some(Vec::from_iter(files.take(MOST_FILES).map(shown)).join(" "))
+    // A linker names the system's files before the project's own.
+    let (own, others): (Vec<_>, Vec<_>) =
+        files.partition(|path| !SYSTEM_FOLDERS.iter().any(|top| path.starts_with(top)));
+    let mut files = if own.is_empty() { others } else { own };
+    files.dedup();
+    Some(Vec::from_iter(files.into_iter().take(MOST_FILES).map(shown)).join(" "))
 }
 
 impl Milestones {

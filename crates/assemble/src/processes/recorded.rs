@@ -9,7 +9,7 @@ pub trait RecordedFiles {
     /// The recorded machine's root folder, as far as this one has it.
     fn root(&self) -> Arc<Root>;
 
-    /// Its code is another architecture's, so it has names but no unwind rules.
+    /// Its code is for an architecture that dawdle does not know, so it has names but no unwind rules.
     fn is_foreign(&self) -> bool;
 
     fn open(&self, mapping: &Mapping) -> Result<Arc<ElfFile>, Error>;

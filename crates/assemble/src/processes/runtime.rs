@@ -25,12 +25,14 @@ pub(crate) struct ProcessRuntime {
     starting: Option<(u64, u64)>,
     /// With when it was opened.
     memory: Option<(Rc<LiveMemory>, u64)>,
+    /// See [`Attached::generation`]. With when it was first seen.
+    generation: (u64, u64),
 }
 
 impl ProcessRuntime {
     pub fn new(attached: Box<dyn Attached>) -> ProcessRuntime {
         let (threads, last_frames) = Default::default();
-        ProcessRuntime { attached, threads, last_frames, starting: Some((now(), 0)), memory: None }
+        ProcessRuntime { attached, threads, last_frames, starting: Some((now(), 0)), memory: None, generation: (0, 0) }
     }
 
     /// True once, when its tables have become whole.
@@ -49,6 +51,15 @@ impl ProcessRuntime {
     pub fn memory(&mut self, tid: u32, time: u64) -> Rc<LiveMemory> {
         self.memory.take_if(|(_, opened)| *opened < time);
         self.memory.get_or_insert_with(|| (Rc::new(LiveMemory::of(tid)), now())).0.clone()
+    }
+
+    /// Whether what has just been read of its frames' objects must have been there at `time` too.
+    pub fn is_unchanged_since(&mut self, time: u64, live: &LiveMemory) -> bool {
+        let Some(generation) = self.attached.generation(live) else { return false };
+        if generation != self.generation.0 {
+            self.generation = (generation, now());
+        }
+        self.generation.1 <= time
     }
 
     /// Frees those pages, and a descriptor.

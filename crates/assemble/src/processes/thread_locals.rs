@@ -12,6 +12,8 @@ use super::{
 
 /// A slot that the loader has not filled in is read again at most this often.
 const RETRY_NS: u64 = 1_000_000;
+/// No program is loaded below this, and no static block of thread-local storage is so far from the thread pointer.
+const LOWEST_POINTER: i64 = 0x20_0000;
 
 #[derive(Clone)]
 struct Defined {
@@ -109,7 +111,7 @@ impl Defined {
             TlsAccess::OffsetIn { slot, addend } => (None, filled(slot)?.wrapping_add(addend)),
             TlsAccess::ModuleIn { slot, offset } => (Some(filled(slot)?), offset),
             TlsAccess::DescriptorIn { slot, addend } => match filled(slot.wrapping_add(8))? {
-                offset if (offset as i64) < 0 => (None, offset.wrapping_add(addend)),
+                offset if (offset as i64) < LOWEST_POINTER => (None, offset.wrapping_add(addend)),
                 pair => (Some(word(pair)?), word(pair + 8)?.wrapping_add(addend)),
             },
         };

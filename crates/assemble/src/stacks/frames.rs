@@ -1,6 +1,10 @@
 //! Storing user stacks: each frame once, by module and address, with a request for its name.
 
-use std::{path::PathBuf, rc::Rc};
+use std::{
+    hash::{BuildHasher, Hasher, RandomState},
+    path::PathBuf,
+    rc::Rc,
+};
 
 use dawdle_profile::{
     FrameId, Language, ModuleId, ModuleKind, ModuleNotes, Name, StackId, StringId, UserStack, Writer,
@@ -24,6 +28,7 @@ const MAX_UNNAMED_JIT_FRAMES: usize = 1 << 16;
 /// Batches of a perf map or jitdump that are read for one event, for one sweep, and for a process that has ended.
 const JIT_BATCHES: [usize; 3] = [1, 8, 256];
 const LAST_STACKS: usize = 64;
+const WHOLE_STACKS: usize = 1 << 15;
 
 pub(crate) struct Frames {
     pub naming: Naming,
@@ -33,6 +38,9 @@ pub(crate) struct Frames {
     by_address: FxHashMap<(ModuleId, u64), FrameId>,
     /// By thread, roughly: frames as their addresses and the version of the mappings.
     last_stacks: [PreviousStack<(Place, u32)>; LAST_STACKS],
+    /// Recent stacks by their keyed hashes. Looking one up frame by frame misses the CPU's cache at each.
+    whole_stacks: Vec<(u64, StackId)>,
+    hash_key: RandomState,
     jit_module: Option<ModuleId>,
     has_jit_problem: bool,
     /// Generated code moves and has no lines, so its frames are one to a name.
@@ -57,6 +65,8 @@ impl Frames {
             modules,
             by_address,
             last_stacks: std::array::from_fn(|_| PreviousStack::default()),
+            whole_stacks: vec![(0, StackId::EMPTY); WHOLE_STACKS],
+            hash_key: RandomState::new(),
             jit_module: None,
             has_jit_problem: false,
             by_jit_name,
@@ -71,6 +81,7 @@ impl Frames {
         self.renewals = self.renewals.wrapping_add(1);
         (self.modules, self.by_address, self.by_jit_name, self.jit_module, self.has_jit_problem) = Default::default();
         (self.runtime_modules, self.by_source) = Default::default();
+        self.whole_stacks.fill((0, StackId::EMPTY));
         self.last_stacks.fill_with(PreviousStack::default);
         modules.all().for_each(|module| self.forget_if_stale(module));
     }
@@ -119,6 +130,19 @@ impl Frames {
         writer: &mut Writer,
     ) -> StackId {
         let (slot, version) = (at.process.tid as usize % LAST_STACKS, at.process.space.version);
+        let mut hasher = self.hash_key.build_hasher();
+        hasher.write_u64(version.into());
+        places.clone().for_each(|place| {
+            hasher.write_u64(match place {
+                Place::Native(address) => address,
+                Place::Stored(frame) => !(frame.index() as u64),
+            })
+        });
+        let hash = hasher.finish();
+        let (known, stored) = self.whole_stacks[hash as usize % WHOLE_STACKS];
+        if known == hash {
+            return stored;
+        }
         let (known, mut stored) = self.last_stacks[slot].share(places.clone().map(|place| (place, version)));
         // What is at an address of generated code changes without a new version.
         let (mut jit_is_current, mut is_lasting) = (None, true);
@@ -147,6 +171,9 @@ impl Frames {
             if is_lasting && jit_is_current.is_none() {
                 self.last_stacks[slot].push((place, version), stored);
             }
+        }
+        if is_lasting && jit_is_current.is_none() {
+            self.whole_stacks[hash as usize % WHOLE_STACKS] = (hash, stored);
         }
         stored
     }

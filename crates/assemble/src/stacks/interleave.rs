@@ -74,7 +74,7 @@ pub(crate) fn interleave(
     if stack.thread != 0 {
         runtime.note_thread(stack.thread, task);
     }
-    let Merged { mut frames, is_cut, is_frozen, has_moving_objects, is_for_no_socket } =
+    let Merged { mut frames, is_cut, is_frozen, is_for_no_socket } =
         runtime.attached.merge(&native.frames, native.end == End::Root, &stack, memory);
     if is_running {
         // The native frames are of another moment. Those of a call count only if it was going on before and after.
@@ -95,7 +95,7 @@ pub(crate) fn interleave(
         _ => native.end,
     };
     let is_inferred = is_running
-        || has_moving_objects && native.is_finished_late
+        || native.is_finished_late && !runtime.is_unchanged_since(time, &live)
         || native.frames.iter().any(|frame| frame.found_by.is_guess());
     Ok(Some(Interleaved { frames, task: stack.task, end, is_inferred, is_for_no_socket }))
 }

@@ -50,11 +50,21 @@ fn mark(name: &str) -> Mark {
         "sched_ttwu_pending" => Mark::Relay,
         "process_backlog" => Mark::Loopback,
         "handle_softirqs" | "__do_softirq" => Mark::SoftInterrupt,
-        "arch_do_signal_or_restart" | "task_work_run" | "do_exit" | "__schedule" => Mark::Thread,
-        _ if starts(&["irqentry_exit", "exit_to_user_mode"]) => Mark::Thread,
+        "arch_do_signal_or_restart" | "do_notify_resume" | "task_work_run" | "do_exit" | "__schedule" => Mark::Thread,
+        _ if starts(&[
+            "irqentry_exit",
+            "exit_to_user_mode",
+            "arm64_exit_to_user_mode",
+            "arm64_preempt_schedule_irq",
+        ]) =>
+        {
+            Mark::Thread
+        }
         _ if starts(&["asm_sysvec_", "asm_common_interrupt", "asm_fred_entrypoint", "exc_xen_hypervisor_callback"]) => {
             Mark::InterruptEntry
         }
+        "el0t_64_irq" | "el1h_64_irq" | "el0t_64_fiq" | "el1h_64_fiq" | "el0t_32_irq" => Mark::InterruptEntry,
+        "gic_handle_irq" | "do_interrupt_handler" | "el0_interrupt" | "el1_interrupt" => Mark::Interrupt,
         "common_interrupt" | "irq_exit_rcu" | "__irq_exit_rcu" | "handle_irq_event" => Mark::Interrupt,
         _ if starts(&["sysvec_", "__sysvec_", "fred_extint", "xen_pv_evtchn_do_upcall"]) => Mark::Interrupt,
         _ => Mark::None,
@@ -157,7 +167,8 @@ impl KernelStacks {
 
     /// A stack of return addresses taken in a hook, without the hook's own frames.
     pub(crate) fn store_hooked(&mut self, addresses: &[u64], writer: &mut Writer) -> StackId {
-        self.look_up(addresses, 0, writer);
+        // A kprobe may give its function's very first address.
+        self.look_up(addresses, 1, writer);
         if let Some(last) = self.frames.iter().take(MAX_HOOK_FRAMES).rposition(|&(_, mark)| mark == Mark::Hook) {
             self.frames.drain(..=last);
         }
@@ -243,6 +254,7 @@ mod tests {
                 " net_rx_action handle_softirqs do_softirq tcp_sendmsg do_syscall_64",
             ),
             ("hrtimer_run_softirq handle_softirqs __irq_exit_rcu asm_sysvec_apic_timer_interrupt", " vfs_read"),
+            ("hrtimer_interrupt gic_handle_irq el1_interrupt el1h_64_irq_handler el1h_64_irq", " vfs_read"),
             ("hrtimer_run_softirq handle_softirqs", " do_softirq __local_bh_enable_ip tcp_sendmsg"),
         ] {
             let stack = format!("{own}{interrupted}");

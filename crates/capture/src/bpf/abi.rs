@@ -5,7 +5,7 @@ use dawdle_unwind::arch::{CALLEE_SAVED, REGISTER_COUNT, RegisterSet};
 use super::shared::{constants, structures};
 
 structures! {
-    "settings" Settings { cgroup: u64, scope: u32, launcher: u32, checks_walker: u64, records_waits: u32, defers: u32, times_sockets: u32, reads_payloads: u32, }
+    "settings" Settings { cgroup: u64, address_mask: u64, scope: u32, launcher: u32, checks_walker: u64, records_waits: u32, defers: u32, times_sockets: u32, reads_payloads: u32, }
     "request" Request { pass: u64, after: u64, until: u64, }
     "clock" Clock { since: u64, period: u64, }
     "location" Location { how: u8, base: u8, offset: i16, }
@@ -131,8 +131,9 @@ mod tests {
             ("HASHED_NAME_BYTES", layout::HASHED_NAME_BYTES.into()),
             ("FP", arch::FP.0.into()),
             ("SP", arch::SP.0.into()),
-            ("RED_ZONE", arch::RED_ZONE),
-            ("RETURN_ADDRESS_BYTES", arch::RETURN_ADDRESS_BYTES),
+            ("LINK", arch::LINK.0.into()),
+            ("RED_ZONE", arch::Machine::NATIVE.abi().red_zone),
+            ("RETURN_ADDRESS_BYTES", arch::Machine::NATIVE.abi().return_address_bytes),
         ];
         let of_the_walker = of_the_walker.map(|(name, number)| format!("{name} == {number}"));
         crate::bpf::shared::assert_in_c("walk/scratch.h", [layout(), numbers(), of_the_walker.into()].concat());

@@ -1,6 +1,7 @@
 //! The bpf engine: ticks and scheduler hooks that walk stacks in the kernel. The C is in `bpf/`.
 
 mod abi;
+pub(crate) mod backlog;
 mod clocks;
 mod decode;
 mod details;
@@ -9,6 +10,8 @@ mod loaded;
 pub(crate) mod map;
 pub(crate) mod pacing;
 mod programs;
+#[cfg(feature = "replay")]
+pub(crate) mod replay;
 mod rings;
 pub(crate) mod runtimes;
 pub(crate) mod shared;
@@ -17,6 +20,7 @@ mod tables;
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 
+use backlog::Running;
 use clocks::Clocks;
 use dawdle_assemble::Assembler;
 use dawdle_events::{Input, RawContext, RawKind, Task};
@@ -27,7 +31,7 @@ use loaded::Loaded;
 use map::Map;
 use pacing::Pacing;
 use programs::Programs;
-use rings::{Rings, Running};
+use rings::Rings;
 use tables::KernelTables;
 
 use crate::{
@@ -75,6 +79,7 @@ impl BpfEngine {
         let defers = settings.defer == Defer::Always;
         let shared = abi::Settings {
             cgroup,
+            address_mask: dawdle_unwind::arch::Machine::NATIVE.address_mask(),
             scope,
             launcher,
             checks_walker: settings.checks_walker.into(),
@@ -131,8 +136,9 @@ impl BpfEngine {
         loaded.set_wait_period(period_ns)?;
         let targets = loaded.adopt_targets()?;
         let pause = loaded.programs.take_map("sockets_paused")?;
-        let sockets = settings.max_overhead.map(|_| SocketBudget::new(settings.finding_budget(), pause));
+        let sockets = settings.socket_budget().map(|budget| SocketBudget::new(budget, pause));
         let pacing = settings.budgets().1.map(|budget| Pacing::new(budget, period_ns, settings.is_continuous));
+        let pacing = pacing.or_else(|| Pacing::for_many_cpus(online.len(), period_ns));
         Ok((
             BpfEngine {
                 loaded,
@@ -177,7 +183,11 @@ impl Engine for BpfEngine {
 
     fn drain(&mut self, horizon: u64, visit: &mut dyn FnMut(Input)) {
         self.has_held_back = self.loaded.rings.drain(horizon, |input, Running { cpu_time_ns, rested_ticks }| {
-            let Input::Event(mut event) = input else { return visit(input) };
+            let mut event = match (input, &mut self.sockets) {
+                (Input::Event(event), _) => event,
+                (input @ Input::Transfer(_), Some(sockets)) => return sockets.time_transfer(|| visit(input)),
+                (input, _) => return visit(input),
+            };
             let RawContext { time, task, image, cpu, .. } = event.context;
             let unsampled_ns = match &mut event.kind {
                 RawKind::Sample { weight_ns, .. } => {

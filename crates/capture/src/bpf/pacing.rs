@@ -20,7 +20,7 @@ use crate::{
 };
 
 const MS: u64 = 1_000_000;
-const STEP_NS: u64 = 100 * MS;
+pub(super) const STEP_NS: u64 = 100 * MS;
 const LONGEST_TICK_PERIOD_NS: u64 = 260 * MS;
 /// Ticks are a small part of such a recording's cost, and fewer would leave nothing to read.
 const LONGEST_CONTINUOUS_TICK_PERIOD_NS: u64 = 55 * MS;
@@ -33,8 +33,11 @@ const HOOKS_SHARE: f64 = 0.5;
 const MOST_FOR_AN_EVENT_NS: f64 = 10_000.0;
 /// Whatever that and the hooks take, events get this share.
 const LEAST_SHARE: f64 = 0.25;
-/// On many CPUs the budget may allow more events than one thread can read. They get this share of its time.
-const BUSIEST_RECORDER: f64 = 0.5;
+/// From so many CPUs, or ticks a second on all of them, one thread may be unable to read all events.
+const MANY_CPUS: usize = 8;
+const MANY_TICKS_A_SECOND: u64 = 45_000;
+const OUTRUN_NOTE: &str =
+    "so that the recorder could keep up, fewer samples or waits were kept at times, and each weighs more";
 /// What a continuous recording sets aside for naming and writing.
 const OTHER_THREADS_SHARE: f64 = 0.1;
 /// What a profile says of longer periods, and of slots.
@@ -44,16 +47,27 @@ pub const GOVERNOR_NOTES: [&str; 2] = [
      a slot ends",
 ];
 
+/// Totals at a moment.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub time: u64,
+    pub costs: Costs,
+    /// The capture loop's CPU time.
+    pub own_ns: u64,
+    /// The inputs that it has read and not yet passed on.
+    pub held: usize,
+}
+
 pub struct Pacing {
     budget: f64,
     period_ns: u64,
     governor: Governor,
     slots: Slots,
-    /// When the last step was, the costs by then, and the capture loop's CPU time.
-    last: Option<(u64, Costs, u64)>,
+    /// At the last step.
+    last: Option<Reading>,
     /// Since that step.
     sampled_ns: u64,
-    other_events: u64,
+    events: u64,
     /// What the budget is a share of, up to that step.
     basis_ns: u64,
     /// In a continuous recording, only since the last count.
@@ -75,6 +89,8 @@ pub struct Pacing {
     /// The part of that which counts as the hooks' cost. Each slot pays for the break before it.
     charged_ns: u64,
     has_noted: [bool; 2],
+    /// Without one, it only keeps the recorder from falling behind.
+    has_budget: bool,
 }
 
 impl Pacing {
@@ -90,7 +106,7 @@ impl Pacing {
             slots: Slots::new(budget * HOOKS_SHARE, now()),
             last: None,
             sampled_ns: 0,
-            other_events: 0,
+            events: 0,
             basis_ns: 0,
             longest: Cell::default(),
             latest: Doublings::default(),
@@ -105,7 +121,14 @@ impl Pacing {
             switching_ns: [0; 2],
             charged_ns: 0,
             has_noted: [is_continuous; 2],
+            has_budget: true,
         }
+    }
+
+    /// For a recording without a budget, if so many CPUs could outrun the recorder.
+    pub fn for_many_cpus(cpus: usize, period_ns: u64) -> Option<Pacing> {
+        let are_many = cpus >= MANY_CPUS || cpus as u64 * 1000 * MS / period_ns >= MANY_TICKS_A_SECOND;
+        are_many.then(|| Pacing { has_budget: false, ..Pacing::new(1.0, period_ns, false) })
     }
 
     pub fn keep_waits_of(&mut self, least_ns: u64) {
@@ -125,11 +148,10 @@ impl Pacing {
     /// Counts the event, and gives a wait its slot. False for a wait that is already written.
     pub fn weigh(&mut self, event: &mut RawEvent) -> bool {
         let (time, tid) = (event.context.time, event.context.task.tid);
+        self.events += 1;
         if let RawKind::Sample { weight_ns, .. } = event.kind {
             self.sampled_ns += weight_ns;
-            return true;
         }
-        self.other_events += 1;
         let RawKind::Wait { wait, slot, .. } = &mut event.kind else { return true };
         let is_in_newest = time >= self.slot[0].since;
         *slot = self.slot[usize::from(!is_in_newest)];
@@ -148,19 +170,21 @@ impl Pacing {
     }
 
     /// What the time since the last step cost, if a step is due.
-    fn measure(&mut self, time: u64, costs: Costs) -> Option<Spent> {
-        let (since, before, own_before) = *self.last.get_or_insert_with(|| (time, costs, own_ns()));
-        let (elapsed_ns, own_ns) = (Some(time - since).filter(|&ns| ns >= STEP_NS)?, own_ns());
-        self.last = Some((time, costs, own_ns));
+    fn measure(&mut self, reading: Reading) -> Option<Spent> {
+        let last = *self.last.get_or_insert(reading);
+        let elapsed_ns = Some(reading.time - last.time).filter(|&ns| ns >= STEP_NS)?;
+        let (costs, before) = (reading.costs, last.costs);
+        self.last = Some(reading);
         let basis_ns = elapsed_ns.max(std::mem::take(&mut self.sampled_ns));
         self.basis_ns += basis_ns;
 
         let allowed_ns = basis_ns as f64 * self.budget;
         let hooks_ns = if self.is_continuous() { (costs.hooks_ns - before.hooks_ns) as f64 } else { f64::MAX };
-        let own_ns = (own_ns - own_before).saturating_sub(std::mem::take(&mut self.switching_ns[1])) as f64;
-        let (ticks, others) = ((costs.ticks - before.ticks) as f64, std::mem::take(&mut self.other_events) as f64);
-        let own_for_each = (own_ns / (ticks + others).max(1.0)).min(MOST_FOR_AN_EVENT_NS);
-        let mut fixed_ns = own_ns - own_for_each * (ticks + others);
+        let own_ns = (reading.own_ns - last.own_ns).saturating_sub(std::mem::take(&mut self.switching_ns[1])) as f64;
+        let (ticks, passed) = ((costs.ticks - before.ticks) as f64, std::mem::take(&mut self.events) as f64);
+        let others = (passed + reading.held as f64 - last.held as f64 - ticks).max(0.0);
+        let own_for_each = (own_ns / passed.max(1.0)).min(MOST_FOR_AN_EVENT_NS);
+        let mut fixed_ns = own_ns - own_for_each * passed;
         fixed_ns += if self.is_continuous { hooks_ns } else { hooks_ns.min(allowed_ns * HOOKS_SHARE) };
         if self.is_continuous {
             // Much of it comes with a flush, and so is spread over the steps after that.
@@ -169,23 +193,30 @@ impl Pacing {
         }
         let ticks_ns = (costs.ticks_ns - before.ticks_ns) as f64 + own_for_each * ticks;
         let waits_ns = costs.waits_ns.saturating_sub(before.waits_ns) as f64 + own_for_each * others;
-        let manageable_ns =
-            (ticks_ns + waits_ns) * BUSIEST_RECORDER * elapsed_ns as f64 / (own_for_each * (ticks + others));
-        // Without events that is not a number, which `min` passes over.
-        let allowed_ns = (allowed_ns - fixed_ns).max(allowed_ns * LEAST_SHARE).min(manageable_ns);
-        Some(Spent { elapsed_ns: elapsed_ns as f64, allowed_ns, ticks_ns, waits_ns })
+        let allowed_ns = (allowed_ns - fixed_ns).max(allowed_ns * LEAST_SHARE);
+        let reading_ns = own_for_each * (ticks + others);
+        Some(Spent { elapsed_ns: elapsed_ns as f64, allowed_ns, ticks_ns, waits_ns, reading_ns })
+    }
+
+    /// The periods from now on, if a step is due.
+    pub fn govern(&mut self, reading: Reading, may_change_ticks: bool) -> Option<Doublings> {
+        let spent = self.measure(reading)?;
+        self.latest = self.governor.step(spent, may_change_ticks);
+        let (longest, next) = (self.longest.get(), self.latest);
+        self.longest.set(Doublings { ticks: longest.ticks.max(next.ticks), waits: longest.waits.max(next.waits) });
+        Some(next)
     }
 
     /// Says once in the profile that it has been thinned in this way.
     fn tell(&mut self, which: usize, assembler: &mut Assembler) {
         if !std::mem::replace(&mut self.has_noted[which], true) {
-            assembler.writer().note(GOVERNOR_NOTES[which], false);
+            assembler.writer().note(if self.has_budget { GOVERNOR_NOTES[which] } else { OUTRUN_NOTE }, false);
         }
     }
 }
 
 /// The capture loop's CPU time. Naming is on another thread, and is paid for once.
-fn own_ns() -> u64 {
+pub(crate) fn own_ns() -> u64 {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().as_nanos() as u64
 }
 
@@ -210,26 +241,23 @@ impl Pacing {
 
     fn step(&mut self, loaded: &mut Loaded, assembler: &mut Assembler) -> Result<(), Error> {
         let (time, costs) = (now(), loaded.costs());
-        if let Some(spent) = self.measure(time, costs) {
-            let (changed, period_ns) = loaded.clocks.mean_period();
-            let next = self.governor.step(spent, time - changed > PERIODS_BETWEEN_CHANGES * period_ns);
+        let (changed, period_ns) = loaded.clocks.mean_period();
+        let reading = Reading { time, costs, own_ns: own_ns(), held: loaded.rings.held() };
+        if let Some(next) = self.govern(reading, time - changed > PERIODS_BETWEEN_CHANGES * period_ns) {
             if self.period_ns << next.ticks != period_ns {
                 loaded.clocks.set_mean_period(self.period_ns << next.ticks);
                 loaded.calibration.set_period(self.period_ns << next.ticks);
             }
             loaded.set_wait_period(self.period_ns << next.waits)?;
-            let longest = self.longest.get();
-            self.longest.set(Doublings { ticks: longest.ticks.max(next.ticks), waits: longest.waits.max(next.waits) });
-            self.latest = next;
             if next != Doublings::default() {
                 self.tell(0, assembler);
             }
         }
-        if self.is_continuous || self.has_wound_down {
+        if self.is_continuous || self.has_wound_down || !self.has_budget {
             return Ok(());
         }
         loop {
-            let target_ns = self.basis_ns + self.sampled_ns.max(time - self.last.map_or(time, |last| last.0));
+            let target_ns = self.basis_ns + self.sampled_ns.max(time - self.last.map_or(time, |last| last.time));
             let usage = Usage { time: now(), cost_ns: costs.hooks_ns + self.charged_ns, target_ns, open: 0 };
             let Some(order) = self.slots.step(usage) else { return Ok(()) };
             let own_before = own_ns();

@@ -25,7 +25,10 @@ use crate::{
     probes::program::{Parts, ProbeProgram},
 };
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("dawdle.bpf.o");
+#[cfg(target_arch = "x86_64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("aarch64.bpf.o");
 
 /// In this order, no wait is begun whose end goes unseen.
 const WAIT_HOOKS: [(&str, &str); 3] =

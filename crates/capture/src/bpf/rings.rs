@@ -6,14 +6,13 @@ use std::{
 };
 
 use aya::maps::{Map as AnyMap, MapData, MapType, RingBuf};
-use dawdle_events::{Input, Rest};
+use dawdle_events::Input;
 use dawdle_perf::{Attr, Event, Record, Ring, Sample, Scope, Stamp};
-use rustc_hash::FxHashMap;
-use zerocopy::FromBytes;
 
 use super::{
     abi,
-    decode::{Decoder, Written},
+    backlog::{Backlog, Running},
+    decode::Decoder,
     map::Map,
 };
 use crate::{
@@ -22,12 +21,11 @@ use crate::{
     settings::Settings,
 };
 
+/// The bytes of all CPUs' rings for events, and the least and the most for one.
+pub const EVENT_RINGS: [usize; 3] = [32 * MB, 256 * KB, 2 * MB];
 const SHORTEST_MAPPING: usize = 104;
 /// Up to this rate, a continuous recording has rings of a quarter of the size.
 const LOW_RATE_HZ: u32 = 250;
-
-/// An address and the bytes there.
-type Page = (u64, Box<[u8]>);
 
 /// What the rings of every CPU are made from.
 #[derive(Clone, Copy)]
@@ -59,74 +57,8 @@ pub struct Rings {
     overflow: Option<(RingBuf<MapData>, usize)>,
     /// Read from those two.
     shared_bytes: u64,
-    held: Held,
+    held: Backlog,
     pub lost_side_band: u64,
-}
-
-/// A CPU, and the number of a copy made there.
-type CopyId = (u32, u32);
-
-/// What an event says of its thread's running time.
-#[derive(Clone, Copy, Default)]
-pub struct Running {
-    pub cpu_time_ns: u64,
-    /// Those before a sample that were let pass, because walks took too long.
-    pub rested_ticks: u16,
-}
-
-/// What has been read and not yet passed on.
-struct Held {
-    decoder: Decoder,
-    inputs: Vec<(Input, Running)>,
-    /// The events read in this round that have a copy, by their place among the inputs.
-    unfinished: Vec<(usize, CopyId)>,
-    /// With the round in which the first page came. A copy's event comes after them.
-    pages: FxHashMap<CopyId, (u64, Vec<Page>)>,
-    round: u64,
-    /// Some event refers to generated code that has to be named while it is there.
-    has_new_code: bool,
-}
-
-impl Held {
-    fn add_event(&mut self, mut bytes: &[u8]) {
-        if let Some(read) = self.decoder.socket_read(bytes) {
-            return self.inputs.push((Input::Request(read), Running::default()));
-        }
-        if let Some(readying) = self.decoder.readying(bytes) {
-            return self.inputs.push((Input::Readying(readying), Running::default()));
-        }
-        let Some(written) = Written::split(&mut bytes) else { return };
-        if written.header.stop == abi::stop::UNFINISHED {
-            self.unfinished.push((self.inputs.len(), (written.header.cpu.into(), written.header.copy)));
-        }
-        let running = Running { cpu_time_ns: written.header.cpu_time, rested_ticks: written.header.rested_ticks };
-        self.inputs.extend(self.decoder.event(&written).map(|event| (Input::Event(Box::new(event)), running)));
-    }
-
-    fn add_transfer(&mut self, bytes: &[u8]) {
-        let transfer = super::details::transfer(bytes, |time| self.decoder.own_time(time));
-        self.inputs.extend(transfer.map(|transfer| (Input::Transfer(transfer), Running::default())));
-    }
-
-    fn add_page(&mut self, bytes: &[u8]) {
-        let Ok((page, _)) = abi::Page::read_from_prefix(bytes) else { return };
-        let pages = &mut self.pages.entry((page.cpu, page.copy)).or_insert((self.round, Vec::new())).1;
-        pages.push((page.address, page.words.into()));
-    }
-
-    fn join_copies(&mut self) {
-        for (place, copy) in self.unfinished.drain(..) {
-            if let Some((Input::Event(event), _)) = self.inputs.get_mut(place)
-                && let Rest::Unfinished(rest) = &mut event.context.stack.rest
-            {
-                let (_, pages) = self.pages.remove(&copy).unwrap_or_default();
-                pages.into_iter().for_each(|(address, page)| rest.memory.add(address, page));
-            }
-        }
-        // Their event was lost.
-        self.pages.retain(|_, (round, _)| self.round - *round < 16);
-        self.round += 1;
-    }
 }
 
 impl Cpu {
@@ -136,19 +68,20 @@ impl Cpu {
     }
 
     fn open(cpu: u32, sizing: Sizing) -> io::Result<Cpu> {
-        let size =
-            |total, least, most| (share(total, sizing.cpu_count, least, most) >> sizing.shrink).max(SMALLEST_RING);
+        let size = |[total, least, most]: [usize; 3]| {
+            (share(total, sizing.cpu_count, least, most) >> sizing.shrink).max(SMALLEST_RING)
+        };
         let ring = |attr: Attr, bytes: usize, is_urgent: bool| {
             let attr = attr.waking_after(if is_urgent && !sizing.is_continuous { 1 } else { bytes / 4 });
             Ring::new(Event::open(attr, Scope::Everyone, cpu)?, bytes)
         };
         Ok(Cpu {
             number: cpu,
-            events: ring(Attr::bpf_output(), size(32 * MB, 256 * KB, 2 * MB), false)?,
+            events: ring(Attr::bpf_output(), size(EVENT_RINGS), false)?,
             // A copy means that the tables lack something.
-            copies: ring(Attr::bpf_output(), size(32 * MB, 512 * KB, 8 * MB), true)?,
-            transfers: ring(Attr::bpf_output(), size(32 * MB, 256 * KB, 4 * MB), false)?,
-            side_band: ring(Attr::side_band(), size(8 * MB, 64 * KB, 512 * KB), true)?,
+            copies: ring(Attr::bpf_output(), size([32 * MB, 512 * KB, 8 * MB]), true)?,
+            transfers: ring(Attr::bpf_output(), size([32 * MB, 256 * KB, 4 * MB]), false)?,
+            side_band: ring(Attr::side_band(), size([8 * MB, 64 * KB, 512 * KB]), true)?,
             is_owed_count: false,
         })
     }
@@ -172,14 +105,6 @@ impl Rings {
         let opened = (least + 1..=7).fold(open_all(least), |opened, shrink| opened.or_else(|_| open_all(shrink)));
         let (cpus, sizing) = opened.map_err(Error::kernel("open the perf rings"))?;
         cpus.iter().try_for_each(|cpu| cpu.hand_over(maps)).map_err(Error::kernel("hand the perf rings to BPF"))?;
-        let held = Held {
-            decoder,
-            inputs: Vec::new(),
-            unfinished: Vec::new(),
-            pages: FxHashMap::default(),
-            round: 0,
-            has_new_code: false,
-        };
         Ok(Rings {
             cpus,
             sizing,
@@ -188,7 +113,7 @@ impl Rings {
             overflow_place,
             overflow: None,
             shared_bytes: 0,
-            held,
+            held: Backlog::new(decoder),
             lost_side_band: 0,
         })
     }
@@ -224,6 +149,10 @@ impl Rings {
         (self.all().map(Ring::capacity).sum::<usize>() + self.overflow_bytes()) as u64
     }
 
+    pub fn held(&self) -> usize {
+        self.held.inputs.len()
+    }
+
     pub fn bytes_read(&self) -> u64 {
         self.all().map(Ring::bytes_read).sum::<u64>() + self.shared_bytes
     }
@@ -239,36 +168,30 @@ impl Rings {
     /// Passes on what happened before `horizon`, a time that has passed: its causes are in some ring by now. True if something
     /// later has been seen that the tables are waiting for.
     pub fn drain(&mut self, horizon: u64, mut visit: impl FnMut(Input, Running)) -> bool {
-        let lost_before = self.lost_side_band;
-        self.read();
-        let inputs = &mut self.held.inputs;
-        // Inputs are large, so it is their places that are sorted. Those of each ring are in order already.
-        let ready =
-            (0..).zip(&*inputs).map(|(place, (input, _))| (input.time(), place)).filter(|&(time, _)| time < horizon);
-        let mut order: Vec<(u64, usize)> = ready.collect();
-        order.sort_by_key(|&(time, _)| time);
-        for (_, place) in order {
-            let (input, running) = &mut inputs[place];
-            visit(std::mem::replace(input, Input::SideBandLost { time: 0 }), *running);
-        }
-        inputs.retain(|(input, _)| input.time() >= horizon);
+        let (lost_before, mut held) = (self.lost_side_band, self.take_held());
+        held.drain(horizon, |held| self.read_into(held), &mut visit);
+        self.held = held;
         if self.lost_side_band > lost_before {
             visit(Input::SideBandLost { time: horizon }, Running::default());
         }
-        let is_urgent = |(input, _): &(Input, Running)| match input {
-            Input::Event(event) => matches!(event.context.stack.rest, Rest::Unfinished(_)),
-            Input::Request(_) | Input::Transfer(_) | Input::Code(_) | Input::Readying(_) => false,
-            _ => true,
-        };
-        std::mem::take(&mut self.held.has_new_code) && !inputs.is_empty()
-            || inputs.iter().any(is_urgent)
-            || !self.held.pages.is_empty()
+        self.held.take_urgency()
+    }
+
+    fn take_held(&mut self) -> Backlog {
+        let empty = Backlog::new(self.held.decoder);
+        std::mem::replace(&mut self.held, empty)
     }
 
     /// Makes room in the rings, and passes nothing on.
     pub fn read(&mut self) {
-        let (held, output, side_band) = (&mut self.held, Attr::bpf_output().layout(), Attr::side_band().layout());
-        let read = |ring: &mut Ring, held: &mut Held, add: fn(&mut Held, &[u8])| {
+        let mut held = self.take_held();
+        self.read_into(&mut held);
+        self.held = held;
+    }
+
+    fn read_into(&mut self, held: &mut Backlog) {
+        let (output, side_band) = (Attr::bpf_output().layout(), Attr::side_band().layout());
+        let read = |ring: &mut Ring, held: &mut Backlog, add: fn(&mut Backlog, &[u8])| {
             ring.drain(|record| {
                 if let Some((_, Record::Sample(Sample { raw, .. }))) = output.parse(record) {
                     add(held, raw);
@@ -276,7 +199,7 @@ impl Rings {
             })
         };
         // An event is written after the pages of its copy, so it has to be read before them.
-        self.cpus.iter_mut().for_each(|cpu| _ = read(&mut cpu.events, held, Held::add_event));
+        self.cpus.iter_mut().for_each(|cpu| _ = read(&mut cpu.events, held, Backlog::add_event));
         for ring in self.overflow.iter_mut().map(|(ring, _)| ring).chain([&mut self.deferred]) {
             while let Some(record) = ring.next() {
                 self.shared_bytes += record.len() as u64;
@@ -284,8 +207,8 @@ impl Rings {
             }
         }
         for cpu in &mut self.cpus {
-            read(&mut cpu.copies, held, Held::add_page);
-            read(&mut cpu.transfers, held, Held::add_transfer);
+            read(&mut cpu.copies, held, Backlog::add_page);
+            read(&mut cpu.transfers, held, Backlog::add_transfer);
             let room = cpu.side_band.drain(|record| match side_band.parse(record) {
                 Some((_, Record::Lost(count))) => {
                     self.lost_side_band += count.saturating_sub(std::mem::take(&mut cpu.is_owed_count).into());

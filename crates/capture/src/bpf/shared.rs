@@ -58,6 +58,7 @@ pub fn assert_in_c(header: &str, claims: impl IntoIterator<Item = String>) {
         "-target",
         "bpfel",
         "-fsyntax-only",
+        &format!("-DFOR_{}", std::env::consts::ARCH),
         "-xc",
         "-",
         "-I",

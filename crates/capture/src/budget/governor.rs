@@ -14,7 +14,12 @@ pub struct Spent {
     pub allowed_ns: f64,
     pub ticks_ns: f64,
     pub waits_ns: f64,
+    /// What the recorder needs to read all the events that came.
+    pub reading_ns: f64,
 }
+
+/// The share of one thread's time that reading events may take. On many CPUs a budget may allow more.
+const BUSIEST_RECORDER: f64 = 0.5;
 
 /// Each period is doubled this many times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,12 +46,16 @@ impl Governor {
         let scale = |doublings: u32| f64::from(1u32 << doublings);
         let latest = [spent.allowed_ns, spent.ticks_ns * scale(self.now.ticks), spent.waits_ns * scale(self.now.waits)]
             .map(|ns| ns / spent.elapsed_ns);
-        let (earlier, weight) = (self.averages.unwrap_or(latest), (spent.elapsed_ns / MEMORY_NS).min(1.0));
+        // A recorder that is falling behind cannot wait for the averages.
+        let weight = if spent.reading_ns > spent.elapsed_ns { 1.0 } else { (spent.elapsed_ns / MEMORY_NS).min(1.0) };
+        let earlier = self.averages.unwrap_or(latest);
         let [allowed, ticks, waits] =
             *self.averages.insert([0, 1, 2].map(|at| earlier[at] + (latest[at] - earlier[at]) * weight));
         self.debt_ns = (self.debt_ns + spent.ticks_ns + spent.waits_ns - spent.allowed_ns)
             .clamp(0.0, allowed * 2.0 * REPAYMENT_NS);
         let aim = (allowed - self.debt_ns / REPAYMENT_NS).max(allowed / 4.0);
+        // Without events this is not a number, which `min` passes over.
+        let aim = aim.min(BUSIEST_RECORDER * (spent.ticks_ns + spent.waits_ns) / spent.reading_ns);
 
         let costs = |at: Doublings| (ticks / scale(at.ticks), waits / scale(at.waits));
         let total = |at: Doublings| costs(at).0 + costs(at).1;
@@ -86,7 +95,7 @@ mod tests {
             let (ticks, waits) = costs(step, history[step as usize]);
             total += (ticks + waits) / 600.0;
             let (ticks_ns, waits_ns) = (ticks * STEP_NS, waits * STEP_NS);
-            let spent = Spent { elapsed_ns: STEP_NS, allowed_ns: 0.02 * STEP_NS, ticks_ns, waits_ns };
+            let spent = Spent { elapsed_ns: STEP_NS, allowed_ns: 0.02 * STEP_NS, ticks_ns, waits_ns, reading_ns: 0.0 };
             history.push(governor.step(spent, true));
         }
         (total, history)
@@ -113,6 +122,28 @@ mod tests {
             // Waits that are longer than the threshold cost the same until it passes them.
             let (total, history) = run(|_, at| (thinned(ticks, at.ticks), thinned(waits, at.waits.saturating_sub(3))));
             assert!((0.006..0.022).contains(&total), "{ticks} {waits}: {total} {:?}", history[600]);
+        }
+    }
+
+    /// A model of the recorder's rounds: each reads what came during the one before.
+    #[test]
+    fn what_256_cpus_send_when_they_all_wake_at_once_fits_in_the_backlog() {
+        const KERNEL_NS: f64 = 10_000.0;
+        for reading_ns in [2000.0, 5000.0] {
+            let (mut governor, mut at) = (Governor::new(Doublings { ticks: 8, waits: 10 }), Doublings::default());
+            let mut waiting = 0.0;
+            for round in 0..100 {
+                let (cpus, elapsed_ns) = (if round < 20 { 1.0 } else { 256.0 }, STEP_NS.max(waiting * reading_ns));
+                let [ticks, waits] =
+                    [thinned(999.0, at.ticks), thinned(2000.0, at.waits)].map(|hz| hz * cpus * elapsed_ns / SECOND);
+                let [ticks_ns, waits_ns] = [ticks, waits].map(|count| count * (KERNEL_NS + reading_ns));
+                waiting = ticks + waits;
+                let (allowed_ns, reading_ns) = (cpus * elapsed_ns, waiting * reading_ns);
+                at = governor.step(Spent { elapsed_ns, allowed_ns, ticks_ns, waits_ns, reading_ns }, true);
+                assert!(waiting < crate::bpf::backlog::MOST_HELD as f64, "{waiting} in round {round}");
+                assert!(round >= 20 || at == Doublings::default());
+            }
+            assert!(waiting * reading_ns < 0.6 * STEP_NS && at.ticks <= 3, "{waiting} at {at:?}");
         }
     }
 

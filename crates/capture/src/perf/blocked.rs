@@ -6,7 +6,7 @@ use dawdle_events::{Rest, StackCopy, Unfinished};
 use dawdle_profile::State;
 use dawdle_unwind::{
     CodeAddress, Cursor, RuleSource,
-    arch::{REGISTER_COUNT, Registers, SP, SYSTEM_CALL_ARGUMENTS},
+    arch::{Machine, REGISTER_COUNT, Registers, SP},
 };
 
 pub enum Seen {
@@ -48,7 +48,7 @@ fn parse_registers(line: &str) -> Option<Cursor> {
     let numbers = line.split_whitespace().skip(1).map(number).collect::<Option<Vec<u64>>>()?;
     let (arguments, &[sp, pc]) = numbers.split_last_chunk().filter(|(_, [sp, _])| *sp != 0)?;
     let (mut values, mut known) = ([0; REGISTER_COUNT], 0);
-    for (register, &value) in SYSTEM_CALL_ARGUMENTS.into_iter().zip(arguments).chain([(SP, &sp)]) {
+    for (register, &value) in Machine::NATIVE.abi().system_call_arguments.iter().zip(arguments).chain([(&SP, &sp)]) {
         values[usize::from(register.0)] = value;
         known |= 1 << register.0;
     }
@@ -58,13 +58,13 @@ fn parse_registers(line: &str) -> Option<Cursor> {
 
 #[cfg(test)]
 mod tests {
-    use dawdle_unwind::arch::FP;
+    use dawdle_unwind::arch::{FIRST_ARGUMENT, FP};
 
     use super::*;
 
     #[test]
     fn a_call_a_fault_and_a_running_thread() {
-        let known = |cursor: Cursor| [SYSTEM_CALL_ARGUMENTS[0], SP, FP].map(|register| cursor.registers.get(register));
+        let known = |cursor: Cursor| [FIRST_ARGUMENT, SP, FP].map(|register| cursor.registers.get(register));
         let call = parse_registers("230 0x1 0x2 0x3 0x4 0x5 0x6 0x7ffc0 0x4010\n").unwrap();
         assert_eq!((call.place.pc, known(call)), (0x4010, [Some(1), Some(0x7ffc0), None]));
         assert_eq!(known(parse_registers("-1 0x7ffc0 0x4010\n").unwrap()), [None, Some(0x7ffc0), None]);

@@ -160,7 +160,7 @@ impl Shared {
 
 fn translate(record: Record<'_>, add: &mut impl FnMut(What)) {
     match record {
-        Record::Sample(sample) => add(What::Sample(Box::new(SampledStacks::of(&sample)))),
+        Record::Sample(sample) => add(What::Sample(Box::new(SampledStacks::of(&sample, Default::default())))),
         Record::DeferredChain { cookie, addresses } => {
             add(What::DeferredChain { cookie, addresses: addresses.iter().collect() })
         }

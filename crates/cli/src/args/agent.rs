@@ -83,7 +83,8 @@ pub struct Agent {
 
     /// Keep the cost under this share of one CPU, or of the target's CPU time if that is more
     ///
-    /// Fewer waits and samples are then kept, and each weighs more. Probes have --probe-budget besides.
+    /// Fewer waits and samples are then kept, and each weighs more. Reading sockets may take twice this much besides,
+    /// and probes have --probe-budget.
     #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = super::quantities::parse_percent)]
     pub max_overhead: f64,
     /// Serve Prometheus metrics here: a port on loopback, ADDRESS:PORT, or off

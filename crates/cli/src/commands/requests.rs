@@ -1,6 +1,7 @@
 //! `dawdle requests`.
 
 use anyhow::ensure;
+use dawdle_analysis::words::story::title;
 use dawdle_analysis::{Filter, Probes, RequestFacts, RequestGroup, RequestSummary, View};
 use dawdle_profile::{Profile, counter};
 use dawdle_text::{count, fit, fit_name, time, wrap};
@@ -55,11 +56,6 @@ pub fn require_requests(profile: &Profile, had_requests: bool) -> anyhow::Result
         "this profile has no requests. The bpf engine finds them on a server's sockets, `record --preset` and `record --request` make them from probes, or a program marks them with the dawdle library: dawdle_begin and dawdle_end in C, or its tower or tracing layer in Rust"
     );
     Ok(())
-}
-
-/// `GET /cart #8812`
-pub fn title(name: &str, activity: &str) -> String {
-    format!("{} #{activity}", fit_name(name, 70)).trim_start().into()
 }
 
 /// ` on nginx`, for a request that was found on a socket.

@@ -153,6 +153,8 @@ fn lines(document: &Document<'_>) -> Vec<String> {
             format!("periods of up to {samples} for samples and {waits} for waits; no waits {skipped} of the time"),
         )
     }));
+    let losses = dawdle_analysis::words::losses::of(stats);
+    rows.extend(losses.iter().map(|loss| ("loss", format!("{}: {} {}", loss.cause, loss.sentence, loss.remedy))));
     rows.extend(stats.notes.iter().map(|note| ("note", note.clone())));
     rows.extend(naming_hints(stats, 10).into_iter().map(|hint| ("", hint)));
     rows.extend(stats.problems.iter().map(|module| ("problem", format!("{}: {}", module.path, module.problem))));

@@ -125,7 +125,7 @@ fn describe_machine(pid: u32) -> Vec<u64> {
     [
         feature(FEATURE_HOST, &setting("hostname")),
         feature(FEATURE_OS_RELEASE, &setting("osrelease")),
-        feature(FEATURE_ARCH, &text(&string(b"x86_64"))),
+        feature(FEATURE_ARCH, &text(&string(std::env::consts::ARCH.as_bytes()))),
         feature(FEATURE_COMMAND_LINE, &text(&command_line)),
         feature(FEATURE_CLOCK_DATA, &[pair(1, libc::CLOCK_MONOTONIC as u32), wall_ns, now()]),
         kernel.unwrap_or_default(),

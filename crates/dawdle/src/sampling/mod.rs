@@ -20,7 +20,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! This module exists only on x86-64 Linux.
+//! This module exists only on x86-64 and AArch64 Linux.
 
 mod abi;
 mod build_id;

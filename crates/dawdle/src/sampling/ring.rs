@@ -10,7 +10,6 @@ use std::{
 
 use super::abi::Header;
 
-const PAGE_BYTES: usize = 4096;
 const HEAD_WORD: usize = 1024 / 8;
 const TAIL_WORD: usize = 1032 / 8;
 /// A record's size is a 16-bit count of bytes.
@@ -19,6 +18,7 @@ pub const MAX_RECORD_WORDS: usize = (1 << 16) / 8;
 pub struct Ring {
     /// The control page, and after it the data.
     base: *mut u64,
+    page_bytes: usize,
     words: usize,
     /// A fork does not copy the mapping.
     mapped_in: u32,
@@ -28,13 +28,16 @@ pub struct Ring {
 unsafe impl Send for Ring {}
 
 impl Ring {
-    /// `bytes` must be a power of two, and a page or more.
+    /// `bytes` must be a power of two. It gets a page at least.
     pub fn map(event: &OwnedFd, bytes: usize) -> io::Result<Ring> {
-        let (len, access) = (PAGE_BYTES + bytes, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: this only reads a number.
+        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let bytes = bytes.max(page_bytes);
+        let (len, access) = (page_bytes + bytes, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the kernel chooses the address, so no existing memory is affected.
         match unsafe { libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, event.as_raw_fd(), 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            base => Ok(Ring { base: base.cast(), words: bytes / 8, mapped_in: process::id() }),
+            base => Ok(Ring { base: base.cast(), page_bytes, words: bytes / 8, mapped_in: process::id() }),
         }
     }
 
@@ -55,7 +58,7 @@ impl Ring {
         let before_end = len.min(self.words - start);
         // SAFETY: both ranges are in the mapping, and the kernel does not write there until the tail has passed them.
         read(unsafe {
-            let data = self.base.add(PAGE_BYTES / 8);
+            let data = self.base.add(self.page_bytes / 8);
             [slice::from_raw_parts(data.add(start), before_end), slice::from_raw_parts(data, len - before_end)]
         });
         tail.store(to, Ordering::Release);
@@ -67,7 +70,7 @@ impl Drop for Ring {
     fn drop(&mut self) {
         if self.mapped_in == process::id() {
             // SAFETY: this is the mapping that `map` made, and no reference into it outlives `self`.
-            unsafe { libc::munmap(self.base.cast(), PAGE_BYTES + self.words * 8) };
+            unsafe { libc::munmap(self.base.cast(), self.page_bytes + self.words * 8) };
         }
     }
 }

@@ -58,8 +58,9 @@ pub fn read_event(event: &OwnedFd) -> [u64; 2] {
 /// Whether the event's thread, and all that inherited the event, have exited. If not, this clears its readiness.
 pub fn has_hung_up(event: &OwnedFd) -> bool {
     let mut entry = libc::pollfd { fd: event.as_raw_fd(), events: 0, revents: 0 };
-    // SAFETY: the pointer is to one entry.
-    unsafe { libc::syscall(libc::SYS_poll, &raw mut entry, 1, 0) };
+    let mut at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointers are to one entry and to a time.
+    unsafe { libc::syscall(libc::SYS_ppoll, &raw mut entry, 1, &raw mut at_once, 0usize, 0usize) };
     entry.revents & libc::POLLHUP != 0
 }
 
@@ -111,8 +112,10 @@ impl Poller {
         loop {
             let (fd, room) = (self.0.as_raw_fd(), ready.len());
             // SAFETY: the buffer has that many entries.
-            let len = check(unsafe { libc::syscall(libc::SYS_epoll_wait, fd, &raw mut ready, room, timeout_ms) })
-                .unwrap_or(0);
+            let len = check(unsafe {
+                libc::syscall(libc::SYS_epoll_pwait, fd, &raw mut ready, room, timeout_ms, 0usize, 0usize)
+            })
+            .unwrap_or(0);
             bits = ready.iter().take(len).fold(bits, |bits, entry| bits | entry.events);
             if len < room {
                 return bits;

@@ -53,7 +53,7 @@ impl Ring {
 
     #[inline(always)]
     pub fn count_dropped(self, records: u64) {
-        arch::add_unlocked(&self.control.dropped, records);
+        self.control.count_dropped(|dropped| arch::add_unlocked(dropped, records));
     }
 
     /// `name` has at most `MAX_NAME_BYTES`.
@@ -75,12 +75,12 @@ impl Ring {
         if !rest.is_empty() {
             push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
         }
-        self.control.head.store(head, Release);
+        self.control.publish(head);
     }
 
     #[inline(always)]
     fn has_room(self, head: u64, words: u64) -> bool {
         let capacity = if self.header.is_read.load(Relaxed) == 0 { UNREAD_WORDS } else { RING_WORDS };
-        head.wrapping_add(words).wrapping_sub(self.control.reader.tail.load(Acquire)) <= capacity as u64
+        self.control.has_room(head, words, capacity)
     }
 }

@@ -22,7 +22,7 @@ int main(void) {
     const uint64_t *header = find_header();
     assert(header && memcmp(header, "dawdleJ1", 8) == 0);
     uint64_t activity;
-    __asm__ volatile("mov %%fs:(%1), %0" : "=r"(activity) : "r"(header[1]) : "memory");
+    activity = *(volatile uint64_t *)((char *)__builtin_thread_pointer() + header[1]);
     assert(activity == 123 && dawdle_activity() == 123);
     return 0;
 }

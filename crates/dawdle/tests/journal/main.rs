@@ -1,5 +1,5 @@
 //! Calls the library and reads its journal back.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod futures;
 mod linking;

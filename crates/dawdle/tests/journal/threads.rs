@@ -22,7 +22,12 @@ fn the_activity_is_at_the_published_offset_in_every_thread() {
             dawdle::set_activity(id);
             let word: u64;
             // SAFETY: this reads the thread's own activity.
-            unsafe { std::arch::asm!("mov {}, fs:[{}]", out(reg) word, in(reg) offset) };
+            unsafe {
+                #[cfg(target_arch = "x86_64")]
+                std::arch::asm!("mov {}, fs:[{}]", out(reg) word, in(reg) offset);
+                #[cfg(target_arch = "aarch64")]
+                std::arch::asm!("mrs {0}, tpidr_el0", "ldr {0}, [{0}, {1}]", out(reg) word, in(reg) offset);
+            }
             assert_eq!(word, id);
         };
         check(11);

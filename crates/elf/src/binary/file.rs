@@ -11,7 +11,10 @@ use std::{
     },
 };
 
-use dawdle_unwind::{Bytes, Section, arch::PAGE_BYTES};
+use dawdle_unwind::{
+    Bytes, Section,
+    arch::{Machine, PAGE_BYTES},
+};
 use object::{
     LittleEndian as LE, Pod, elf,
     read::elf::{NoteIterator, ProgramHeader as _},
@@ -77,6 +80,8 @@ pub struct ElfFile {
     changed: AtomicBool,
     flaw: Option<Error>,
     build_id: Vec<u8>,
+    /// This one, if the file is for none that is known.
+    pub machine: Machine,
     pub(crate) entry_point: u64,
     pub(crate) segments: Vec<Segment>,
     pub(crate) sections: Vec<SectionHeader>,
@@ -113,6 +118,7 @@ impl ElfFile {
             changed: AtomicBool::new(false),
             flaw: None,
             build_id: Vec::new(),
+            machine: Machine::NATIVE,
             entry_point: 0,
             segments: Vec::new(),
             sections: Vec::new(),
@@ -124,6 +130,8 @@ impl ElfFile {
         if (header.e_ident.class, header.e_ident.data) != (elf::ELFCLASS64, elf::ELFDATA2LSB) {
             return Err(Error::Unsupported);
         }
+        let is_its = |machine: &Machine| machine.abi().elf_machine == header.e_machine.get(LE);
+        file.machine = Machine::ALL.into_iter().find(is_its).unwrap_or_default();
         file.entry_point = header.e_entry.get(LE);
         let segments: Vec<elf::ProgramHeader64<LE>> =
             file.read_all(header.e_phoff.get(LE), header.e_phnum.get(LE)).ok_or(Error::Cut("program headers"))?;
@@ -377,5 +385,6 @@ impl ElfFile {
 pub fn is_native(file: &File) -> bool {
     const MACHINE_OFFSET: u64 = 18;
     let mut machine = [0; 2];
-    file.read_exact_at(&mut machine, MACHINE_OFFSET).is_ok() && u16::from_le_bytes(machine) == crate::arch::MACHINE
+    file.read_exact_at(&mut machine, MACHINE_OFFSET).is_ok()
+        && u16::from_le_bytes(machine) == Machine::NATIVE.abi().elf_machine
 }

@@ -56,7 +56,7 @@ fn system_folders() -> Vec<PathBuf> {
     text.lines()
         .map(str::trim)
         .filter(|line| line.starts_with('/'))
-        .chain(arch::SYSTEM_FOLDERS)
+        .chain(arch::psabi(Default::default()).system_folders)
         .map(PathBuf::from)
         .collect()
 }

@@ -12,6 +12,7 @@ use crate::{arch, names::name::MAX_NAME_BYTES};
 const MAX_SLOTS: usize = 1 << 20;
 
 pub(crate) struct Plt {
+    psabi: &'static arch::Psabi,
     /// Each with the size of its stubs.
     sections: Vec<(Section, usize)>,
     /// From a GOT slot's address to the number of the symbol that it is bound to.
@@ -29,7 +30,7 @@ impl Plt {
         let mut slots = HashMap::new();
         for section in [".rela.plt", ".rela.dyn"].iter().filter_map(|name| file.header(name)) {
             file.for_each_record(section, |relocation: &elf::Rela64<LE>| {
-                let binds = arch::BINDS_SYMBOL.contains(&relocation.r_type(LE, false));
+                let binds = arch::psabi(file.machine).binds_symbol.contains(&relocation.r_type(LE, false));
                 if binds && slots.len() < MAX_SLOTS {
                     slots.insert(relocation.r_offset.get(LE), relocation.r_sym(LE, false));
                 }
@@ -41,6 +42,7 @@ impl Plt {
         };
         let bytes = |name| file.section(name).unwrap_or_default().bytes;
         Plt {
+            psabi: arch::psabi(file.machine),
             sections: sections.filter_map(with_stub_len).collect(),
             slots,
             symbols: bytes(".dynsym"),
@@ -52,8 +54,9 @@ impl Plt {
     pub(crate) fn target(&self, address: u64) -> Option<String> {
         let holds = |section: &Section| address.wrapping_sub(section.address) < section.bytes.len() as u64;
         let (section, stub_len) = self.sections.iter().find(|(section, _)| holds(section))?;
-        let stub = address.wrapping_sub(section.address) as usize / stub_len * stub_len;
-        let symbol = arch::plt_slots(section, stub, *stub_len).find_map(|slot| self.slots.get(&slot))?;
+        let offset = address.wrapping_sub(section.address) as usize;
+        let slots = (self.psabi.plt_slots)(&section.bytes, section.address, offset, *stub_len);
+        let symbol = slots.iter().find_map(|slot| self.slots.get(slot))?;
         self.name(*symbol)
     }
 

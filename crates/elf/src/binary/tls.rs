@@ -29,6 +29,7 @@ pub enum TlsAccess {
 /// Offsets that lead from the thread pointer to the running goroutine's pprof labels. Go promises none of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GoLabels {
+    /// 0 if it is only in its register.
     pub g: i32,
     pub current_g_in_m: u16,
     pub labels_in_g: u16,
@@ -57,9 +58,8 @@ impl ElfFile {
                 access: self.library_access((table == elf::SHT_DYNSYM).then_some(index), offset)?,
             });
         }
-        // A program's block ends at the thread pointer.
-        let end = block.address.checked_add(block.memory_len)?.checked_next_multiple_of(block.alignment.max(1))?;
-        Some(TlsVariable { len, access: TlsAccess::Offset(arch::tls_offset(offset, end - block.address)) })
+        let start = (arch::psabi(self.machine).tls_block)(block.address, block.memory_len, block.alignment.max(1))?;
+        Some(TlsVariable { len, access: TlsAccess::Offset(start.wrapping_add_unsigned(offset)) })
     }
 
     /// The 26 of Go 1.26.
@@ -77,8 +77,9 @@ impl ElfFile {
             23 | 24 | 26 => 352,
             _ => return None,
         };
-        let code = self.loaded_from(self.go_table()?.function_named("runtime.stackcheck")?.start)?.bytes;
-        let g = arch::go_g_offset(&code)?;
+        let psabi = arch::psabi(self.machine);
+        let code = self.loaded_from(self.go_table()?.function_named(psabi.go_g_loader)?.start)?.bytes;
+        let g = (psabi.go_g_offset)(&code)?;
         Some(GoLabels { g, current_g_in_m: if minor < 25 { 192 } else { 184 }, labels_in_g, is_map: minor < 24 })
     }
 
@@ -118,16 +119,16 @@ impl ElfFile {
 
     /// From a relocation for the variable, or for any place in the library's own block.
     fn library_access(&self, symbol: Option<u32>, offset: u64) -> Option<TlsAccess> {
-        let mut access = None;
+        let (psabi, mut access) = (arch::psabi(self.machine), None);
         for section in [".rela.dyn", ".rela.plt"].iter().filter_map(|name| self.header(name)) {
             self.for_each_record(section, |relocation: &elf::Rela64<LE>| {
                 let (slot, target) = (relocation.r_offset.get(LE), relocation.r_sym(LE, false));
                 let addend = if target == 0 { offset.wrapping_sub(relocation.r_addend.get(LE) as u64) } else { 0 };
                 access = access.or(match relocation.r_type(LE, false) {
                     _ if target != 0 && Some(target) != symbol => None,
-                    arch::TLS_OFFSET => Some(TlsAccess::OffsetIn { slot, addend }),
-                    arch::TLS_MODULE => Some(TlsAccess::ModuleIn { slot, offset }),
-                    arch::TLS_DESCRIPTOR => Some(TlsAccess::DescriptorIn { slot, addend }),
+                    kind if kind == psabi.tls_offset => Some(TlsAccess::OffsetIn { slot, addend }),
+                    kind if kind == psabi.tls_module => Some(TlsAccess::ModuleIn { slot, offset }),
+                    kind if kind == psabi.tls_descriptor => Some(TlsAccess::DescriptorIn { slot, addend }),
                     _ => None,
                 });
             });

@@ -29,6 +29,7 @@ impl ElfFile {
         let eh_frame_hdr = self.section_or_segment(".eh_frame_hdr", elf::PT_GNU_EH_FRAME);
         let debug_frame = self.section(".debug_frame").or_else(|| debug?.section(".debug_frame"));
         Sections {
+            machine: self.machine,
             sframe: self.sframe(),
             eh_frame: self.section(".eh_frame").or_else(|| self.eh_frame_named_by(eh_frame_hdr.as_ref()?)),
             eh_frame_hdr,
@@ -84,7 +85,7 @@ impl ElfFile {
         let text_start = self
             .pointer_at(table.address.wrapping_add(GoTable::TEXT_START_OFFSET as u64))
             .or_else(|| self.pointer_at(self.header(".go.module")?.address.wrapping_add(GO_MODULE_TEXT_OFFSET)))?;
-        GoTable::new(&table.bytes, text_start)
+        GoTable::new(&table.bytes, text_start, self.machine)
     }
 
     /// An external linker folds the table of a position-independent Go program into `.data.rel.ro`.
@@ -92,7 +93,7 @@ impl ElfFile {
         self.header(".go.buildinfo")?;
         let (section, mut offset, mut found) = (self.header(".data.rel.ro")?, 0, None);
         self.for_each_record(section, |word: &object::U64<LE>| {
-            found = found.or(GoTable::starts(&word.get(LE).to_le_bytes()).then_some(offset));
+            found = found.or(GoTable::starts(&word.get(LE).to_le_bytes(), self.machine).then_some(offset));
             offset += 8;
         });
         self.loaded_from(section.address.wrapping_add(found?))
@@ -106,7 +107,9 @@ impl ElfFile {
                 break;
             }
             self.for_each_record(section, |relocation: &elf::Rela64<LE>| {
-                if relocation.r_offset.get(LE) == address && relocation.r_type(LE, false) == arch::RELATIVE {
+                if relocation.r_offset.get(LE) == address
+                    && relocation.r_type(LE, false) == arch::psabi(self.machine).relative
+                {
                     pointer = relocation.r_addend.get(LE) as u64;
                 }
             });

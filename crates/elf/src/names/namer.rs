@@ -27,6 +27,7 @@ pub struct Namer {
     symbols: Vec<SymbolTable>,
     /// A word for each of them.
     symbol_sources: Vec<&'static str>,
+    machine: dawdle_unwind::arch::Machine,
     /// The executable segments.
     code: Vec<Section>,
     go: Option<GoTable>,
@@ -72,8 +73,10 @@ impl Namer {
         let debug_info =
             both().find(has_dwarf).filter(|_| reads_dwarf).map(|file| DebugInfo::read(file, origin, search));
         let problem = debug_info.as_ref().and_then(|read| read.as_ref().err()).cloned();
+        let machine = file.as_ref().map(|file| file.machine).unwrap_or_default();
         let go = file.as_ref().and_then(ElfFile::go_table);
         Namer {
+            machine,
             code: file.as_ref().map(code_of).unwrap_or_default(),
             file,
             symbols,
@@ -98,7 +101,7 @@ impl Namer {
 
     /// Whether [`names`](Namer::names) gives any. DWARF, which is slow to read, is asked last.
     pub fn has_name(&mut self, address: u64, function_start: Option<u64>) -> bool {
-        symbol(&self.symbols, address, Evidence { function_start, code: &self.code }).is_some()
+        symbol(&self.symbols, address, Evidence { machine: self.machine, function_start, code: &self.code }).is_some()
             || !self.names(address, function_start).is_empty()
     }
 
@@ -120,7 +123,7 @@ impl Namer {
             return vec![Name::bare(target.map_or("[plt]".into(), |target| demangle(&target) + "@plt"))];
         }
         let (symbols, code) = (&self.symbols, &self.code[..]);
-        let symbol_name = match symbol(symbols, address, Evidence { function_start, code }) {
+        let symbol_name = match symbol(symbols, address, Evidence { machine: self.machine, function_start, code }) {
             // The lines and inlined functions there are those of whichever function was kept.
             Some(Function { name, is_folded: true }) if self.go_name(address).is_none() => {
                 return vec![Name::bare(name)];
@@ -128,7 +131,7 @@ impl Namer {
             function => function.map(|function| Name::bare(function.name)),
         };
         let certain_symbol = |address| {
-            let function = symbol(symbols, address, Evidence { function_start: None, code })?;
+            let function = symbol(symbols, address, Evidence { machine: self.machine, function_start: None, code })?;
             (!function.is_folded).then_some(function.name)
         };
         let mut names = self.debug_info.as_mut().map(|info| info.names(address, &certain_symbol)).unwrap_or_default();

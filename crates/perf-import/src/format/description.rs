@@ -3,6 +3,7 @@
 use std::{ffi::OsStr, ops::RangeInclusive, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use dawdle_perf::before_nul;
+use dawdle_unwind::arch::Machine;
 use perf_event_open_sys::bindings as abi;
 
 use super::{
@@ -59,12 +60,15 @@ pub(crate) struct Description {
 }
 
 impl Description {
-    /// Whether its code is for another processor than this one. A cut file has only its registers to tell by.
-    pub fn is_foreign(&self) -> bool {
-        let has_other_registers =
-            || self.events.all.iter().any(|event| event.layout.sample_regs_user & dawdle_perf::FOREIGN_REGISTERS != 0);
-        self.is_swapped
-            || self.architecture.as_deref().map_or_else(has_other_registers, |name| name != dawdle_unwind::arch::NAME)
+    /// `None` for a processor whose stacks cannot be walked. A cut file has only its registers to tell by.
+    pub fn machine(&self) -> Option<Machine> {
+        let machine = match self.architecture.as_deref() {
+            Some(name) => Machine::ALL.into_iter().find(|machine| machine.abi().name == name),
+            None => dawdle_perf::machine_sampling(
+                self.events.all.iter().fold(0, |all, it| all | it.layout.sample_regs_user),
+            ),
+        };
+        machine.filter(|_| !self.is_swapped)
     }
 
     pub fn tracepoint_of(&self, event: &EventType) -> Option<&Tracepoint> {

@@ -128,7 +128,7 @@ impl Importer {
             description.host.as_ref().is_some_and(|host| *host != system.nodename().to_string_lossy());
         binaries.is_same_kernel = self.kernel.is_running_build().unwrap_or(is_like_this_one);
         binaries.has_monotonic_times = description.events.all.first().is_some_and(EventType::has_monotonic_times);
-        binaries.is_foreign = description.is_foreign();
+        binaries.is_foreign = description.machine().is_none();
     }
 
     /// An event's name or format has come, perhaps after its first record.

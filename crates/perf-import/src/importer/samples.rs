@@ -81,11 +81,11 @@ impl Importer {
         time: u64,
         sample: &Sample<'_>,
     ) -> (Level, RawEvent) {
-        let is_foreign = self.description.is_foreign();
-        let is_walkable = !is_foreign && !sample.registers.is_some_and(|registers| registers.is_32_bit);
+        let machine = self.description.machine();
+        let is_walkable = machine.is_some() && !sample.registers.is_some_and(|registers| registers.is_32_bit);
         self.tally.unwalkable_copies += u64::from(!is_walkable && !sample.stack.is_empty());
         let walkable = Sample { registers: sample.registers.filter(|_| is_walkable), ..*sample };
-        let SampledStacks { level, mut kernel, user } = SampledStacks::of(&walkable);
+        let SampledStacks { level, mut kernel, user } = SampledStacks::of(&walkable, machine.unwrap_or_default());
         let (mut rest, layout) = (user.rest, self.description.events.all[event].layout);
         if layout.branch_sample_type & u64::from(abi::PERF_SAMPLE_BRANCH_CALL_STACK) != 0 {
             rest = with_recorded_calls(rest, sample);

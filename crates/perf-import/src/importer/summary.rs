@@ -7,7 +7,6 @@ use std::{
 
 use dawdle_events::Input;
 use dawdle_profile::{Counters, Info, counter};
-use dawdle_unwind::arch::TITLE;
 use perf_event_open_sys::bindings as abi;
 
 use super::{Importer, tally::ENGINE, waits::SUMMED};
@@ -94,7 +93,7 @@ impl Importer {
         let Importer { description, tally, roles, scheduler, .. } = self;
         let (has_waits, records) =
             (self.assembler.progress().events.waits > 0, |kind: u32| tally.records[kind as usize]);
-        let architecture = description.architecture.as_deref().filter(|_| description.is_foreign());
+        let architecture = description.architecture.as_deref().filter(|_| description.machine().is_none());
         let is_on_some_cpus = description.command_line.iter().take_while(|word| *word != "--");
         let is_on_some_cpus =
             is_on_some_cpus.into_iter().any(|word| word.starts_with("-C") || word.starts_with("--cpu"));
@@ -111,7 +110,7 @@ impl Importer {
         note(tally.unwalkable_copies > 0, &|| {
             let count = tally.unwalkable_copies;
             format!(
-                "copies of stacks that are not of {TITLE} code were not walked ({count}); record with `perf record -g`"
+                "copies of stacks that are not of x86-64 or AArch64 code were not walked ({count}); record with `perf record -g`"
             )
         });
         note(tally.has_sample_without_callers, &|| {

@@ -36,6 +36,8 @@ pub(crate) struct Reader {
     has_info: bool,
     finished: bool,
     last_time: u64,
+    /// When the last damage began, until a sample or a checkpoint says when it ended.
+    gap_start: Option<u64>,
     opened: FxHashMap<ThreadId, Event>,
     open_requests: FxHashMap<RequestId, Request>,
     counted: FxHashMap<StringId, Events>,
@@ -57,6 +59,7 @@ impl Reader {
             has_info: false,
             finished: false,
             last_time: 0,
+            gap_start: None,
             opened,
             open_requests,
             counted,
@@ -87,10 +90,16 @@ impl Reader {
         if len > 0 {
             self.profile.damage.push(Damage::Skipped { offset: self.profile.intact_len, len });
             self.gap_allowance = (len * MAX_TABLE_BYTES_PER_LOST_BYTE).min(self.whole_allowance);
+            let Profile { end_ns, events, info, .. } = &self.profile;
+            self.gap_start.get_or_insert(events.latest_ns.max(*end_ns).max(info.start_ns));
             // Their ends may have been in the gap.
             self.opened.clear();
             self.open_requests.clear();
         }
+    }
+
+    fn end_gap(&mut self, time_ns: u64) {
+        self.profile.gaps.extend(self.gap_start.take_if(|start| *start < time_ns).map(|start| start..time_ns));
     }
 
     pub fn finish(mut self, file_len: usize) -> Result<Profile, Error> {
@@ -201,6 +210,9 @@ impl Reader {
             }
             kind::SAMPLE | kind::COUNTED_SAMPLE | kind::WAIT | kind::WAIT_OPENED => {
                 let event = self.event(kind, take)?;
+                if kind == kind::SAMPLE && self.gap_start.is_some() {
+                    self.end_gap(event.time_ns);
+                }
                 match kind {
                     // The thread was in a damaged chunk.
                     _ if *self.profile.thread(event.thread) == Thread::default() => {}
@@ -230,6 +242,7 @@ impl Reader {
                 for _ in 0..take.number()? {
                     profile.counters.set(take.text()?, take.number()?);
                 }
+                self.end_gap(self.profile.end_ns);
             }
             kind::NOTE => match (take.text()?, take.flag()?) {
                 (text, true) => profile.damage.push(Damage::Imported(text)),

@@ -1,4 +1,4 @@
-//! The bytes of a profile, which `docs/format.md` describes.
+//! The bytes of a profile, which `docs/reference/format.md` describes.
 
 mod chunk;
 pub(crate) mod damage;

@@ -13,7 +13,7 @@ use crate::model::event::{Event, Kind};
 pub struct Events {
     samples: PackedRows<SAMPLE_COLUMNS>,
     waits: PackedRows<WAIT_COLUMNS>,
-    latest_ns: u64,
+    pub(crate) latest_ns: u64,
     /// Places by time and thread. Sums need no order, so it is found only when asked for.
     order: OnceLock<Vec<u32>>,
 }

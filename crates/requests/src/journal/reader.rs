@@ -73,10 +73,9 @@ impl Reader {
         let file = OpenOptions::new().read(true).write(true).open(format!("/proc/self/fd/{}", handle.as_raw_fd()))?;
         let shared = Shared::map(&file)?;
         let header = shared.header();
-        let activity_offset = i32::try_from(header.activity_offset.load(Relaxed) as i64)
-            .ok()
-            .filter(|_| header.magic.load(Acquire) == MAGIC);
-        let activity_offset = activity_offset.ok_or(io::ErrorKind::InvalidData)?;
+        let activity_offset =
+            (header.magic.load(Acquire) == MAGIC).then(|| header.activity_offset.load(Relaxed) as i64);
+        let activity_offset = activity_offset.and_then(|it| it.try_into().ok()).ok_or(io::ErrorKind::InvalidData)?;
         let own_offset = dawdle_procfs::monotonic_offset(std::process::id());
         let clock_offset =
             if dawdle_procfs::exists(pid) { own_offset - dawdle_procfs::monotonic_offset(pid) } else { 0 };
@@ -151,7 +150,7 @@ impl Reader {
         for index in 0..self.rings_used() {
             let control = self.shared.control(index);
             let tail = control.head.load(Acquire);
-            control.reader.tail.store(tail, Release);
+            control.free(tail);
             // From here on records fit, so none is dropped after the count is read.
             self.shared.header().is_read.store(1, Release);
             let (dropped, owner, activity) =
@@ -171,8 +170,8 @@ impl Reader {
         into: &mut Vec<RequestEvent>,
         lost: &mut u64,
     ) -> Option<()> {
-        let control = self.shared.control(index);
-        let (dropped, head) = (control.dropped.load(Acquire) as u32, control.head.load(Acquire));
+        let (dropped, head) = self.shared.control(index).dropped_and_head();
+        let dropped = dropped as u32;
         if (head, dropped) == (ring.tail, ring.dropped) {
             return Some(());
         }
@@ -199,7 +198,7 @@ impl Reader {
             gap(ring, dropped, now, into);
             self.find_owner(index, ring, into);
         }
-        self.shared.control(index).reader.tail.store(ring.tail, Release);
+        self.shared.control(index).free(ring.tail);
         Some(())
     }
 

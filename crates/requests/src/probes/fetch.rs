@@ -43,11 +43,11 @@ pub enum Rewind {
 }
 
 impl Fetch {
-    pub const PC: u8 = dawdle_unwind::arch::REGISTER_COUNT as u8;
-    pub const THREAD_POINTER: u8 = 17;
-    pub const ZERO: u8 = 18;
+    pub const PC: u8 = 32;
+    pub const THREAD_POINTER: u8 = 33;
+    pub const ZERO: u8 = 34;
     /// Plus the number of a register for arguments: that register as it was at the function's entry.
-    pub const SAVED: u8 = 20;
+    pub const SAVED: u8 = 48;
 
     pub(crate) fn of(base: u8, offset: i64) -> Fetch {
         Fetch { base, index: Fetch::ZERO, scale: 0, offset, steps: Vec::new() }

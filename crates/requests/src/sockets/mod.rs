@@ -1,4 +1,4 @@
-//! Requests and calls, from the bytes on a process's sockets. `docs/sockets.md` is the manual.
+//! Requests and calls, from the bytes on a process's sockets. `docs/reference/sockets.md` is the manual.
 //!
 //! A transfer goes to its `connection`, whose `conversation` has one of the `protocols` say what it means. `exchanges`
 //! makes request events of that, and `workers` says which thread works for which. No payload byte leaves this module

@@ -15,6 +15,8 @@ const OTHER: &str = "[other]";
 const ALL_KEPT: u32 = 2000;
 /// After that, each group's requests are sampled by their latency's power of two, starting with about this many of each.
 const FIRST_KEPT: u32 = 32;
+/// Where there were twice as many as are all kept before the last flush, so many times as many are spread evenly.
+const STEADY_TIMES: u32 = 8;
 /// A group's slowest so far are always kept.
 const SLOWEST_KEPT: usize = 20;
 /// Between two flushes, of those that did not end.
@@ -61,6 +63,7 @@ struct Group {
     latencies: Latencies,
     /// By the latency's power of two.
     seen: FxHashMap<u32, u32>,
+    seen_before: FxHashMap<u32, u32>,
     /// Sorted.
     slowest: Vec<u64>,
 }
@@ -82,6 +85,7 @@ pub struct RequestLog {
     names: RequestNames,
     groups: FxHashMap<StringId, Group>,
     done_since_flush: u32,
+    was_busy: bool,
     stints_since_flush: usize,
     unfinished_since_flush: u32,
     faults: [u64; FAULT_WORDS.len()],
@@ -190,9 +194,16 @@ impl RequestLog {
         group.latencies.errors += u64::from(request.is_error);
         (self.done, self.done_since_flush) = (self.done + 1, self.done_since_flush + 1);
 
-        let seen = group.seen.entry((latency | 1).ilog2()).or_default();
+        let doubling = (latency | 1).ilog2();
+        let seen = group.seen.entry(doubling).or_default();
         *seen += 1;
-        let one_in = if self.done_since_flush <= ALL_KEPT { 1 } else { seen.div_ceil(first_kept) };
+        let one_in = match self.was_busy {
+            true => {
+                (*seen).max(group.seen_before.get(&doubling).copied().unwrap_or(0)).div_ceil(STEADY_TIMES * first_kept)
+            }
+            false if self.done_since_flush <= ALL_KEPT => 1,
+            false => seen.div_ceil(first_kept),
+        };
         request.weight = if self.random.u32(..one_in) == 0 { one_in } else { 0 };
 
         let is_slowest = group.slowest.len() < SLOWEST_KEPT || latency > group.slowest[0];
@@ -206,8 +217,9 @@ impl RequestLog {
     pub fn flush(&mut self, counters: &mut Counters, writer: &mut Writer) {
         for (&name, group) in self.groups.iter_mut().filter(|(_, group)| !group.seen.is_empty()) {
             writer.latencies(name, &std::mem::take(&mut group.latencies));
-            group.seen.clear();
+            group.seen_before = std::mem::take(&mut group.seen);
         }
+        self.was_busy = self.done_since_flush > 2 * ALL_KEPT;
         (self.done_since_flush, self.unfinished_since_flush, self.stints_since_flush) = (0, 0, 0);
         self.slow_since_flush = 0;
         if self.tasks > 0 {

@@ -3,7 +3,6 @@
 use std::{cell::OnceCell, ops::Range, path::Path, sync::Arc};
 
 use dawdle_elf::ElfFile;
-use dawdle_unwind::arch::{addresses_loaded, go_stack_check_jump};
 
 use super::GoTables;
 use crate::runtime::Unsupported;
@@ -33,6 +32,7 @@ pub struct Code {
     pub write_loop: Range<u64>,
     pub background_read: Range<u64>,
     pub group_wait: Range<u64>,
+    pub exit: Range<u64>,
     /// Those in which a goroutine waits for another: on a channel, a semaphore or a condition.
     pub meetings: Vec<Range<u64>>,
 }
@@ -64,22 +64,31 @@ impl Binary {
         }))
     }
 
+    /// When it moves a stack to grow it.
+    pub fn keeps_old_frame_pointers(&self) -> bool {
+        self.minor < 21 && self.file.machine.has_link_register()
+    }
+
     pub fn code(&self) -> &Code {
         self.code.get_or_init(|| {
             let (mut code, Some(table)) = (Code::default(), self.file.go_table()) else { return Code::default() };
             let first_bytes = |start: u64| self.file.loaded_from(start).and_then(|it| it.bytes.array_at::<128>(0));
             for (name, range) in table.go_functions() {
                 match name.as_str() {
-                    "runtime.forEachG" => code
-                        .candidates
-                        .extend(first_bytes(range.start).iter().flat_map(|it| addresses_loaded(it, range.start))),
+                    "runtime.forEachG" => code.candidates.extend(
+                        first_bytes(range.start)
+                            .iter()
+                            .flat_map(|it| self.file.machine.addresses_loaded(it, range.start)),
+                    ),
                     "runtime.ready" => {
-                        let jump = first_bytes(range.start).and_then(|bytes| go_stack_check_jump(&bytes));
+                        let jump =
+                            first_bytes(range.start).and_then(|bytes| self.file.machine.go_stack_check_jump(&bytes));
                         code.ready = jump.and_then(|offset| self.file.offset_of(range.start + offset));
                     }
                     "net/http.(*persistConn).roundTrip" => code.round_trip = range,
                     "net/http.(*persistConn).writeLoop" => code.write_loop = range,
                     "net/http.(*connReader).backgroundRead" => code.background_read = range,
+                    "runtime.goexit" => code.exit = range,
                     "sync.(*WaitGroup).Wait" => code.group_wait = range,
                     name if MEETINGS.contains(&name) => code.meetings.push(range),
                     _ => {}

@@ -14,6 +14,8 @@ use crate::{
 };
 
 const MOST_GOROUTINES: u64 = 200_000;
+/// Every stack is aligned to it, so a pointer into an earlier one still shows its place modulo this.
+const SMALLEST_STACK: u64 = 2048;
 const DEEPEST_STACK: usize = 256;
 const MOST_CASES: usize = 16;
 /// In a `g`.
@@ -110,7 +112,16 @@ impl Goroutines<'_> {
         while fp != 0 && stack.len() < DEEPEST_STACK {
             stack.push(read.pointer(fp, 8u8).filter(|_| fp < top)? - 1);
             let below = std::mem::replace(&mut fp, 0);
-            fp = read.word(below, 0u8).filter(|&next| next > below || next == 0 && top - below <= 128)?;
+            let is_outermost = self.passes_through(&stack[stack.len() - 1..], &self.binary.code().exit);
+            let moved = |next: u64| match self.binary.keeps_old_frame_pointers() && next != 0 {
+                true => below + 1 + next.wrapping_sub(below + 1) % SMALLEST_STACK,
+                false => next,
+            };
+            let is_here = |next: &u64| (below + 1..top).contains(next);
+            fp = read
+                .word(below, 0u8)
+                .map(|next| Some(next).filter(is_here).unwrap_or_else(|| moved(next)))
+                .filter(|&next| next > below || next == 0 && is_outermost)?;
         }
         (fp == 0 && stack.len() > 1).then_some((stack, status == RUNNABLE))
     }

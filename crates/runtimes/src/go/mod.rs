@@ -1,4 +1,4 @@
-//! Go's goroutines. Its frames are native ones. `docs/runtimes.md` is the manual.
+//! Go's goroutines. Its frames are native ones. `docs/reference/runtimes.md` is the manual.
 
 mod binary;
 mod goroutines;

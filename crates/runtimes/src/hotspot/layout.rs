@@ -82,6 +82,8 @@ pub struct Layout {
     pub class_source_file: u16,
     pub symbol_length: u16,
     pub symbol_text: u16,
+    /// The variable that points to its performance counters.
+    pub counters: u64,
 }
 
 impl HotSpotTables {
@@ -203,6 +205,7 @@ impl Layout {
             class_source_file: offset("InstanceKlass._source_file_name_index").unwrap_or(0),
             symbol_length: offset("Symbol._length")?,
             symbol_text: offset("Symbol._body")?,
+            counters: structs.get("PerfMemory._start")?,
         })
     }
 }

@@ -1,14 +1,15 @@
-//! HotSpot, the usual Java virtual machine. `docs/runtimes.md` is the manual.
+//! HotSpot, the usual Java virtual machine. `docs/reference/runtimes.md` is the manual.
 
+mod arch;
+mod counters;
 mod layout;
 mod methods;
 mod names;
 mod streams;
 mod structs;
 mod walk;
-mod x86_64;
 
-use std::{path::Path, rc::Rc, sync::Arc};
+use std::{cell::Cell, path::Path, rc::Rc, sync::Arc};
 
 use dawdle_elf::ElfFile;
 use dawdle_events::RuntimeStack;
@@ -53,11 +54,13 @@ struct HotSpot {
     /// Once it has made its interpreter.
     layout: Option<Layout>,
     names: Names,
+    /// The address of its count of unloaded classes.
+    unloaded: Cell<Option<u64>>,
 }
 
 impl HotSpot {
     fn new(exports: Exports, layout: Option<Layout>) -> HotSpot {
-        HotSpot { exports, layout, names: Names::default() }
+        HotSpot { exports, layout, names: Names::default(), unloaded: Cell::new(None) }
     }
 }
 
@@ -87,6 +90,12 @@ impl Attached for HotSpot {
         Some(walk::step(&layout.tables, stepping))
     }
 
+    fn generation(&self, live: &dyn Memory) -> Option<u64> {
+        let find = || counters::find(self.layout.as_ref()?.counters, "java.cls.unloadedClasses", Reader(live));
+        self.unloaded.set(self.unloaded.get().or_else(find));
+        live.uncached_word(self.unloaded.get()?)
+    }
+
     fn merge(&mut self, native: &[Frame], is_whole: bool, stack: &RuntimeStack, live: &dyn Memory) -> Merged {
         let frames = generated::replace(native, stack, |frame, reference| {
             let layout = self.layout.as_ref()?;
@@ -98,7 +107,7 @@ impl Attached for HotSpot {
             }
         });
         let is_barrier = |frame: &&Frame| {
-            self.generates(frame.address) && live.word(frame.address + 1).is_some_and(x86_64::is_return_barrier)
+            self.generates(frame.address) && live.word(frame.address + 1).is_some_and(arch::FRAMES.is_return_barrier)
         };
         Merged { frames, is_frozen: !is_whole && native.last().filter(is_barrier).is_some(), ..Merged::default() }
     }

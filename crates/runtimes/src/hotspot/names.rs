@@ -4,7 +4,7 @@ use std::{cmp::Ordering, rc::Rc};
 
 use dawdle_events::RuntimeFrame;
 use dawdle_profile::Language;
-use dawdle_unwind::arch::likely_path;
+use dawdle_unwind::arch::Machine;
 
 use super::{
     layout::{Debugging, Layout},
@@ -97,7 +97,7 @@ impl Names {
             let start = address.saturating_sub(NEARBY_CODE_BYTES).max(code);
             let end = (address + NEARBY_CODE_BYTES).min(block + u64::from(read.u32(block, vm.blob_size)?));
             let nearby = Vec::from_iter(read.bytes(start).take(end.saturating_sub(start) as usize));
-            likely_path(&nearby, start, address).take(LONGEST_PATH).find_map(scope_at)
+            Machine::NATIVE.likely_path(&nearby, start, address, LONGEST_PATH).into_iter().find_map(scope_at)
         };
         let mut scope = scope_at(address + 1).or_else(next_scope).unwrap_or(0);
         let mut sources = Vec::new();

@@ -7,16 +7,13 @@
 use dawdle_events::RuntimeFrame;
 use dawdle_unwind::{
     CodeAddress, Cursor, RuleSource, Stop,
-    arch::{FP, SP, frameless_depth},
+    arch::{FP, LINK, Machine, SP},
 };
 
 use super::{
+    arch::{BYTECODE_POINTER, Built, CODE_BEFORE, FRAMES, METHOD_SLOT, SENDER_SP_SLOT},
     layout::HotSpotTables,
     methods::cookie_of,
-    x86_64::{
-        BYTECODE_POINTER, BYTECODE_SLOT, Built, CODE_BEFORE, INTERPRETER_FRAME_BYTES, METHOD_SLOT,
-        POPPED_RETURN_ADDRESS, SENDER_SP, SENDER_SP_SLOT, built_in_epilogue, built_in_prologue, is_return_barrier,
-    },
 };
 use crate::{
     generated::{Stepped, Stepping, reference},
@@ -28,6 +25,11 @@ const MOST_HOPS: usize = 24;
 const LARGEST_FRAME: u64 = 1 << 16;
 /// Compiled code now and then pushes registers, and then its return address is looked for so far.
 const SEARCHED_SLOTS: u64 = 32;
+/// A link register that points nearer than this is left over from a call that the stub itself has made.
+const LARGEST_STUB: u64 = 1024;
+/// By an adapter, to make room for arguments.
+const MOST_MOVED_BYTES: u64 = 256;
+const MACHINE: Machine = Machine::NATIVE;
 
 struct Walker<'a> {
     vm: &'a HotSpotTables,
@@ -115,14 +117,39 @@ impl Walker<'_> {
         self.at.load(base, offset).ok().filter(|&pc| self.vm.is_generated(pc))
     }
 
-    fn popped_return_address(&self) -> Option<u64> {
-        self.at.register(POPPED_RETURN_ADDRESS).ok().filter(|&pc| self.vm.is_generated(pc))
+    /// On x86-64, rax has it while arguments and locals are moved.
+    fn linked_return_address(&self) -> Option<u64> {
+        self.at.register(LINK).ok().filter(|&pc| self.vm.is_generated(pc))
     }
 
     /// The interpreter and the adapters have the caller's stack pointer in a register while they move arguments.
     fn passed_sp(&self) -> Option<u64> {
         let is_near = |sp: &u64| sp.wrapping_sub(self.sp).wrapping_add(1024) < LARGEST_FRAME;
-        self.at.register(SENDER_SP).ok().filter(|_| self.place.interrupted).filter(is_near)
+        self.at
+            .register(FRAMES.sender_sp[usize::from(self.vm.thread_mounted != 0)])
+            .ok()
+            .filter(|_| self.place.interrupted)
+            .filter(is_near)
+    }
+
+    /// With a link register, that stack pointer is all that tells of a frame which is yet to be built. It may be stale,
+    /// and where the caller is interpreted too, the frame pointer leads on as well.
+    fn sp_of_entering(&self) -> Option<u64> {
+        self.passed_sp().filter(|&sender_sp| {
+            !MACHINE.has_link_register()
+                || self.linked_return_address().is_some_and(|pc| !self.vm.is_interpreter(pc))
+                    && !self.at.register(FP).is_ok_and(|fp| (self.sp..sender_sp).contains(&fp))
+        })
+    }
+
+    /// A stub without a frame has its caller in the link register.
+    fn leave_by_link(&self, code: u64) -> Option<Cursor> {
+        if let Some(depth) = MACHINE.frameless_depth(code) {
+            return Some(self.at.return_to(self.at.register(LINK).ok()?, self.sp.wrapping_add(depth), None));
+        }
+        let link = self.linked_return_address().filter(|link| link.abs_diff(self.place.pc) > LARGEST_STUB)?;
+        let sp = self.passed_sp().filter(|sp| sp.wrapping_sub(self.sp) <= MOST_MOVED_BYTES).unwrap_or(self.sp);
+        (!self.at.has_saved_link()).then(|| self.at.return_to(link, sp, None))
     }
 
     fn frame_pointer(&self, otherwise: Stop) -> Result<u64, Stop> {
@@ -131,44 +158,54 @@ impl Walker<'_> {
     }
 
     fn enter_interpreter(&self, sender_sp: u64) -> Option<Cursor> {
+        if MACHINE.has_link_register() {
+            return Some(self.at.return_to(self.linked_return_address()?, sender_sp, None));
+        }
         let saved = self.at.register(FP).ok().filter(|fp| fp.wrapping_sub(self.sp) <= 16).unwrap_or(self.sp);
         let (pc, fp_at) = (self.java_return_address(self.sp, 0).map(|pc| (pc, None)))
             .or_else(|| Some((self.java_return_address(saved, 8)?, Some(saved))))
-            .or_else(|| Some((self.popped_return_address()?, None)))?;
+            .or_else(|| Some((self.linked_return_address()?, None)))?;
         Some(self.at.return_to(pc, sender_sp, fp_at))
     }
 
     fn leave_interpreted(&mut self) -> Result<Cursor, Stop> {
-        if let Some(sender_sp) = self.passed_sp() {
+        if let Some(sender_sp) = self.sp_of_entering() {
             return self.enter_interpreter(sender_sp).ok_or(Stop::BadFrame);
         }
         let fp = self.frame_pointer(Stop::BadFrame)?;
         let method = self.at.load(fp, METHOD_SLOT)?;
-        if fp.wrapping_sub(self.sp) >= INTERPRETER_FRAME_BYTES
+        if fp.wrapping_sub(self.sp) >= FRAMES.interpreter_frame_bytes
             && let Some(cookie) = cookie_of(self.vm, method, self.read)
         {
             let in_register = self.at.register(BYTECODE_POINTER).ok().filter(|_| self.place.interrupted);
-            let bytecode = in_register.or(self.at.load(fp, BYTECODE_SLOT).ok()).unwrap_or(0);
+            let bytecode = in_register.or(self.at.load(fp, FRAMES.bytecode_slot).ok()).unwrap_or(0);
             self.reference = Some(reference(method, cookie, bytecode.wrapping_sub(method) as u32));
         }
         let sender_sp = self.at.load(fp, SENDER_SP_SLOT)?;
+        // On AArch64 a callee's frame lies in the part of an interpreted caller's that is not in use.
+        let is_inside = MACHINE.has_link_register() && fp.wrapping_sub(sender_sp) < LARGEST_FRAME;
+        let sender_sp = if is_inside { fp.wrapping_add(16) } else { sender_sp };
         let pc = self.java_return_address(fp, 8).filter(|_| (1..=LARGEST_FRAME).contains(&sender_sp.wrapping_sub(fp)));
         Ok(self.at.return_to(pc.ok_or(Stop::BadFrame)?, sender_sp, Some(fp)))
     }
 
     fn leave_stub(&self) -> Result<Cursor, Stop> {
         let (sp, code) = (self.sp, || self.at.live.word(self.place.pc).unwrap_or(0));
-        if self.place.interrupted {
+        if self.place.interrupted && MACHINE.has_link_register() {
+            if let Some(caller) = self.leave_by_link(code()) {
+                return Ok(caller);
+            }
+        } else if self.place.interrupted {
             if let Some(pc) = self.java_return_address(sp, 0) {
                 return Ok(self.at.return_to(pc, self.passed_sp().unwrap_or(sp.wrapping_add(8)), None));
             }
-            if let (Some(16), Ok(pc)) = (frameless_depth(code()), self.at.load(sp, 8)) {
+            if let (Some(16), Ok(pc)) = (MACHINE.frameless_depth(code()), self.at.load(sp, 8)) {
                 return Ok(self.at.return_to(pc, sp.wrapping_add(16), Some(sp)));
             }
-            if let Some((sender_sp, pc)) = self.passed_sp().zip(self.popped_return_address()) {
+            if let Some((sender_sp, pc)) = self.passed_sp().zip(self.linked_return_address()) {
                 return Ok(self.at.return_to(pc, sender_sp, None));
             }
-        } else if self.place.pc != self.vm.call_stub_return && is_return_barrier(code()) {
+        } else if self.place.pc != self.vm.call_stub_return && (FRAMES.is_return_barrier)(code()) {
             return Err(Stop::NoUnwindInfo);
         }
         let fp = self.frame_pointer(Stop::NoUnwindInfo)?;
@@ -177,19 +214,19 @@ impl Walker<'_> {
 
     fn leave_compiled(&self, frame_bytes: u64, to_complete: i32) -> Result<Cursor, Stop> {
         let code = self.place.interrupted.then(|| self.read.array(self.place.pc - CODE_BEFORE as u64)).flatten();
-        let built = code.map_or(Built::Whole, |code| match to_complete {
-            1.. => built_in_prologue(&code, to_complete as usize),
-            _ => built_in_epilogue(&code),
-        });
+        let built = code.map_or(Built::Whole, |code| (FRAMES.built_at)(&code, to_complete));
         let expected = self.sp.wrapping_add(match built {
-            Built::OnlyReturnAddress => 8,
-            Built::AlsoFramePointer => 16,
-            Built::AllButFramePointer | Built::Whole => frame_bytes,
+            Built::Nothing => MACHINE.abi().return_address_bytes,
+            Built::OnlyRecord => 16,
+            Built::AllButRecord | Built::Whole => frame_bytes,
         });
+        if MACHINE.has_link_register() && matches!(built, Built::Nothing | Built::AllButRecord) {
+            return Ok(self.at.return_to(self.linked_return_address().ok_or(Stop::BadFrame)?, expected, None));
+        }
         self.at.load(expected, -8)?;
         let mut tops = (0..=SEARCHED_SLOTS).map(|slots| expected.wrapping_add(8 * slots));
         let (top, pc) = tops.find_map(|top| Some((top, self.java_return_address(top, -8)?))).ok_or(Stop::BadFrame)?;
-        let fp_at = matches!(built, Built::Whole | Built::AlsoFramePointer).then(|| top.wrapping_sub(16));
+        let fp_at = matches!(built, Built::Whole | Built::OnlyRecord).then(|| top.wrapping_sub(16));
         let caller = self.at.return_to(pc, top, fp_at);
         Ok(if top == expected { caller } else { Cursor { found_by: RuleSource::Code, ..caller } })
     }

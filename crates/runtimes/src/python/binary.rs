@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, ops::Range, path::Path, sync::Arc};
 
 use dawdle_elf::ElfFile;
-use dawdle_unwind::arch::far_jump_targets;
 
 use super::{layout::Layout, versions::LAYOUTS};
 use crate::runtime::Unsupported;
@@ -91,7 +90,10 @@ fn cold_parts(
         .into_iter()
         .flat_map(|code| (0..length).step_by(8).map_while(move |at| code.bytes.array_at::<8>(at)));
     let mut targets = Vec::from_iter(
-        far_jump_targets(&Vec::from_iter(words.flatten()), function.start).filter(|target| !function.contains(target)),
+        file.machine
+            .far_jump_targets(&Vec::from_iter(words.flatten()), function.start)
+            .into_iter()
+            .filter(|target| !function.contains(target)),
     );
     targets.sort_unstable();
     targets.dedup();

@@ -1,4 +1,4 @@
-//! CPython. `docs/python.md` is the manual.
+//! CPython. `docs/reference/runtimes.md` is the manual.
 
 mod asyncio;
 mod binary;

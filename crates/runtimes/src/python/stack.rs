@@ -5,7 +5,7 @@ use std::iter::successors;
 use dawdle_events::{RuntimeFrame, RuntimeStack, RuntimeWork};
 use dawdle_unwind::{
     Cursor, MAX_FRAMES, Stop,
-    arch::{SP, SYSTEM_CALL_ARGUMENTS},
+    arch::{FIRST_ARGUMENT, SP},
 };
 
 use super::{code::cookie, layout::PythonTables, objects::Objects};
@@ -59,10 +59,8 @@ pub fn read(tables: &PythonTables, cursor: &Cursor, objects: Objects<'_>) -> Opt
         0 => read.word(read.word(state, layout.thread_interpreter)?, layout.interpreter_gil)?,
         offset => tables.runtime.wrapping_add(offset.into()),
     };
-    let is_on_gil = cursor
-        .registers
-        .get(SYSTEM_CALL_ARGUMENTS[0])
-        .is_some_and(|futex| futex.wrapping_sub(gil) < layout.gil_bytes.into());
+    let is_on_gil =
+        cursor.registers.get(FIRST_ARGUMENT).is_some_and(|futex| futex.wrapping_sub(gil) < layout.gil_bytes.into());
     let greenlet =
         || read.pointer(state, layout.thread_chunk).filter(|_| tables.has_greenlets && layout.thread_chunk != 0);
     let task = read.pointer(state, layout.thread_context).or_else(greenlet).unwrap_or(0);

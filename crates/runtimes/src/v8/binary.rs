@@ -7,7 +7,6 @@ use std::{
 };
 
 use dawdle_elf::ElfFile;
-use dawdle_unwind::arch::addresses_loaded;
 use rustc_hash::FxHashMap;
 
 use crate::runtime::Unsupported;
@@ -89,7 +88,7 @@ impl Binary {
         }));
         let variable = |getter: &str| {
             let start = symbols.get(getter)?.start;
-            addresses_loaded(&file.loaded_from(start)?.bytes.array_at::<24>(0)?, start).next()
+            file.machine.addresses_loaded(&file.loaded_from(start)?.bytes.array_at::<24>(0)?, start).first().copied()
         };
         let builtins = match BUILTINS.map(|name| symbols.get(name)) {
             [Some(start), Some(bytes)] => Some(Builtins::At { start: start.start, bytes: number(bytes.start) }),
@@ -104,7 +103,7 @@ impl Binary {
             found.map(|(layout, builtins)| Binary { path: path.into(), layout, builtins, other_callbacks }).ok_or_else(
                 || {
                     Unsupported(format!(
-                        "JavaScript frames are missing: {} does not describe its V8 as Node 20, 22 and 24 do. \
+                        "JavaScript frames are missing: {} does not describe its V8 as Node 18 to 24 do. \
                  `node --perf-basic-prof` would name its compiled code",
                         path.display()
                     ))
@@ -120,6 +119,12 @@ impl Layout {
         let field = |names: &str| get(names).filter(|&offset| offset < 128);
         get("SmiShiftSize").filter(|&shift| shift == SMI_SHIFT)?;
         let byte_array = get("type_ByteArray__BYTE_ARRAY_TYPE")?;
+        // Up to Node 18, a `Code` object has the instructions in itself.
+        let (code_type, stream) =
+            (get("type_Code__CODE_TYPE")?, get("type_InstructionStream__INSTRUCTION_STREAM_TYPE"));
+        let is_node_18 =
+            stream.is_none() && get("class_JSFunction__code").is_some() && get("class_Code__flags") == Some(48);
+        let or_in_18 = |value: Option<u16>, its: u16| value.or(is_node_18.then_some(its));
         Some(Layout {
             function_shared: field("class_JSFunction__shared")?,
             shared_type: get("type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE")?,
@@ -131,17 +136,18 @@ impl Layout {
             scope_first_variable: field("scopeinfo_idx_first_vars")?,
             bytecode_type: get("type_BytecodeArray__BYTECODE_ARRAY_TYPE")?,
             bytecode_start: field("class_BytecodeArray__data")?,
-            code_type: get("type_Code__CODE_TYPE")?,
-            instructions_type: get("type_InstructionStream__INSTRUCTION_STREAM_TYPE")?,
+            code_type,
+            instructions_type: or_in_18(stream, code_type)?,
             byte_array_types: [byte_array, get("type_TrustedByteArray__TRUSTED_BYTE_ARRAY_TYPE").unwrap_or(byte_array)],
             // Each version leaves some of these out.
-            code_tables: field("class_Code__deoptimization_data").unwrap_or(8),
-            code_start: field("class_Code__instruction_start").unwrap_or(40),
+            code_tables: or_in_18(field("class_Code__deoptimization_data"), 16).unwrap_or(8),
+            code_start: get("class_Code__instruction_start").unwrap_or(40),
             code_bytes: field("class_Code__instruction_size").unwrap_or(56),
-            deopt_literals: field("DeoptimizationDataLiteralArrayIndex")?,
-            deopt_inlined: field("DeoptimizationDataInliningPositionsIndex")?,
-            deopt_function: field(
-                "DeoptimizationDataSharedFunctionInfoIndex|DeoptimizationDataWrappedSharedFunctionInfoIndex",
+            deopt_literals: or_in_18(field("DeoptimizationDataLiteralArrayIndex"), 2)?,
+            deopt_inlined: or_in_18(field("DeoptimizationDataInliningPositionsIndex"), 7)?,
+            deopt_function: or_in_18(
+                field("DeoptimizationDataSharedFunctionInfoIndex|DeoptimizationDataWrappedSharedFunctionInfoIndex"),
+                6,
             )?,
         })
     }

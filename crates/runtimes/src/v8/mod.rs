@@ -1,4 +1,4 @@
-//! V8, as Node has it. `docs/runtimes.md` is the manual.
+//! V8, as Node has it. `docs/reference/runtimes.md` is the manual.
 
 mod binary;
 mod functions;
@@ -14,16 +14,18 @@ pub use binary::Layout;
 use binary::{Binary, Builtins};
 use dawdle_elf::ElfFile;
 use dawdle_events::RuntimeStack;
-use dawdle_unwind::{Frame, Memory};
+use dawdle_unwind::{Frame, Memory, arch::PAGE_BYTES};
 use heap::Heap;
 use names::Names;
 
 use crate::{
     Detected,
-    generated::{self, Stepped, Stepping},
+    generated::{self, Remembered, Stepped, Stepping},
     memory::Reader,
     runtime::{Attached, Merged, Runtime, Tables, Unsupported},
 };
+
+const COMPARED_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct V8Tables {
@@ -56,7 +58,14 @@ impl Runtime for Binary {
             Builtins::In { .. } => (0, 0),
         };
         let tables = V8Tables { start, bytes, copy: None, layout: self.layout };
-        Box::new(V8 { binary: self, bias, tables, copies: Vec::new(), names: Names::default() })
+        Box::new(V8 {
+            binary: self,
+            bias,
+            tables,
+            copies: Vec::new(),
+            copied_pages: Remembered::default(),
+            names: Names::default(),
+        })
     }
 }
 
@@ -66,12 +75,29 @@ struct V8 {
     tables: V8Tables,
     /// Each isolate may map the built-ins again, near its own code.
     copies: Vec<u64>,
+    /// Node 18 copies them instead. By page, whether it is in such a copy.
+    copied_pages: Remembered<u64, bool>,
     names: Names,
+}
+
+impl V8 {
+    /// A copy starts on a page, and is told by its bytes.
+    fn is_in_plain_copy(&mut self, pc: u64, read: Reader<'_>) -> bool {
+        let (page, V8Tables { start, bytes, layout, .. }) = (pc - pc % PAGE_BYTES, self.tables);
+        let first_bytes = |address| read.array::<COMPARED_BYTES>(address);
+        let look = || {
+            let mut originals = (start..start.saturating_add(bytes)).step_by(PAGE_BYTES as usize);
+            first_bytes(page).is_some_and(|its| originals.any(|at| first_bytes(at) == Some(its)))
+        };
+        layout.instructions_type == layout.code_type
+            && self.copied_pages.get(&page).unwrap_or_else(|| self.copied_pages.keep(page, look()))
+    }
 }
 
 impl Attached for V8 {
     fn for_child(&self) -> Box<dyn Attached> {
-        Box::new(V8 { binary: self.binary.clone(), copies: self.copies.clone(), names: Names::default(), ..*self })
+        let (copied_pages, names) = Default::default();
+        Box::new(V8 { binary: self.binary.clone(), copies: self.copies.clone(), copied_pages, names, ..*self })
     }
 
     fn prepare(&mut self, live: &dyn Memory) -> Result<bool, Unsupported> {
@@ -114,20 +140,16 @@ impl Attached for V8 {
     }
 
     fn merge(&mut self, native: &[Frame], _is_whole: bool, stack: &RuntimeStack, live: &dyn Memory) -> Merged {
-        let (heap, mut names) =
-            (Heap { layout: &self.tables.layout, read: Reader(live) }, std::mem::take(&mut self.names));
-        let is_compiled = |&pc: &u64| !self.tables.is_builtin(pc) && !self.generates(pc);
+        let (layout, mut names) = (self.tables.layout, std::mem::take(&mut self.names));
+        let heap = Heap { layout: &layout, read: Reader(live) };
         let frames = generated::replace(native, stack, |frame, reference| {
-            names.sources(heap, Some(frame.address).filter(is_compiled), reference?)
+            let (reference, pc) = (reference?, frame.address);
+            let is_builtin = self.tables.is_builtin(pc) || self.generates(pc) || self.is_in_plain_copy(pc, heap.read);
+            names.sources(heap, (!is_builtin).then_some(pc), reference)
         });
         self.names = names;
         let is_in =
             |code: &Range<u64>| native.iter().any(|frame| code.contains(&frame.address.wrapping_add(self.bias)));
-        Merged {
-            frames,
-            is_for_no_socket: self.binary.other_callbacks.iter().any(is_in),
-            has_moving_objects: true,
-            ..Merged::default()
-        }
+        Merged { frames, is_for_no_socket: self.binary.other_callbacks.iter().any(is_in), ..Merged::default() }
     }
 }

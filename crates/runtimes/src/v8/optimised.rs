@@ -39,8 +39,13 @@ impl Code {
 
     fn read(heap: Heap<'_>, header: u64) -> Option<Code> {
         let Heap { layout, read } = heap;
-        let code = heap.object(header, 8u8).filter(|&code| heap.is(code, layout.code_type))?;
-        let (start, bytes) = (read.word(code, layout.code_start)?, read.u32(code, layout.code_bytes)?);
+        let (code, start) = if layout.instructions_type == layout.code_type {
+            (header, header + u64::from(layout.code_start))
+        } else {
+            let code = heap.object(header, 8u8).filter(|&code| heap.is(code, layout.code_type))?;
+            (code, read.word(code, layout.code_start)?)
+        };
+        let bytes = read.u32(code, layout.code_bytes)?;
         let tables = code + u64::from(layout.code_tables);
         Some(Code { instructions: start..start.checked_add(bytes.into())?, inlining: Inlining::read(heap, tables) })
     }

@@ -1,12 +1,13 @@
 //! Stepping out of a frame of V8's code. `bpf/runtimes/v8.h` is its twin in the kernel: change both or neither.
 //!
 //! Every frame hangs from the frame pointer, and has either a small integer that says its kind, or a context and then a
-//! function. Many built-ins have no frame, and are known by the return address on top of the stack.
+//! function. Many built-ins have no frame, and are known by the return address on top of the stack, or by one in
+//! the link register that is not the frame's. That may be left over from a call, so it is a guess.
 
 use dawdle_events::RuntimeFrame;
 use dawdle_unwind::{
     Cursor, RuleSource, Stop,
-    arch::{FP, SP, frameless_depth},
+    arch::{FP, LINK, SP},
 };
 
 use super::{
@@ -23,6 +24,8 @@ const FUNCTION_SLOT: i64 = -16;
 const BYTECODE_OFFSET_SLOT: i64 = -40;
 const LARGEST_MARKER: u64 = 256;
 const LARGEST_FRAME: u64 = 1 << 20;
+/// A link register that points nearer than this is taken to point into the same one.
+const LARGEST_BUILTIN: u64 = 1024;
 
 pub fn step(v8: &V8Tables, at: Stepping<'_>) -> Stepped {
     let mut reference = None;
@@ -32,12 +35,21 @@ pub fn step(v8: &V8Tables, at: Stepping<'_>) -> Stepped {
 fn leave(v8: &V8Tables, at: Stepping<'_>, found: &mut Option<RuntimeFrame>) -> Result<Cursor, Stop> {
     let (place, sp) = (at.cursor.place, at.register(SP)?);
     if place.interrupted {
-        if let Some(depth) = at.stack.word(place.pc).or_else(|| at.live.word(place.pc)).and_then(frameless_depth) {
-            return Ok(at.return_to(at.load(sp, depth as i64 - 8)?, sp.wrapping_add(depth), None));
+        let (machine, code) = (at.cursor.registers.machine, at.stack.word(place.pc).or_else(|| at.live.word(place.pc)));
+        let is_linked = machine.has_link_register();
+        let returns_to = |depth: u64| if is_linked { at.register(LINK) } else { at.load(sp, depth as i64 - 8) };
+        if let Some(depth) = code.and_then(|code| machine.frameless_depth(code)) {
+            return Ok(at.return_to(returns_to(depth)?, sp.wrapping_add(depth), None));
         }
-        let is_code = |&pc: &u64| v8.is_builtin(pc) || (at.is_anonymous)(pc);
-        if let Some(pc) = at.load(sp, 0).ok().filter(|_| v8.is_builtin(place.pc)).filter(is_code) {
-            return Ok(at.return_to(pc, sp.wrapping_add(8), None));
+        let depth = machine.abi().return_address_bytes;
+        let is_caller = |&pc: &u64| {
+            v8.is_builtin(place.pc)
+                && (v8.is_builtin(pc) || (at.is_anonymous)(pc))
+                && !(is_linked && (at.has_saved_link() || pc.abs_diff(place.pc) <= LARGEST_BUILTIN))
+        };
+        if let Some(pc) = returns_to(depth).ok().map(|pc| pc & machine.address_mask()).filter(is_caller) {
+            let caller = at.return_to(pc, sp.wrapping_add(depth), None);
+            return Ok(if is_linked { Cursor { found_by: RuleSource::Code, ..caller } } else { caller });
         }
     }
     let is_plausible = |fp: &u64| fp.is_multiple_of(8) && fp.wrapping_sub(sp) <= LARGEST_FRAME;

@@ -11,7 +11,7 @@ use program::Program;
 use row::RowContext;
 
 use crate::{
-    arch::Verifier,
+    arch::{Machine, Verifier},
     bytes::{Bytes, Section},
     fault::Fault,
     rule::{Emit, RuleSource},
@@ -27,6 +27,7 @@ type Fde = gimli::FrameDescriptionEntry<Bytes>;
 type Scan = (Vec<(u64, usize)>, Option<gimli::Error>);
 
 pub(crate) struct Cfi {
+    machine: Machine,
     source: RuleSource,
     bytes: Bytes,
     bases: BaseAddresses,
@@ -46,36 +47,46 @@ struct SearchTable {
 macro_rules! with_section {
     ($cfi:expr, |$section:ident| $body:expr) => {
         if $cfi.source == RuleSource::EhFrame {
-            let $section = EhFrame::from($cfi.bytes.clone());
+            let mut $section = EhFrame::from($cfi.bytes.clone());
+            $section.set_vendor($cfi.vendor());
             $body
         } else {
-            let $section = DebugFrame::from($cfi.bytes.clone());
+            let mut $section = DebugFrame::from($cfi.bytes.clone());
+            $section.set_vendor($cfi.vendor());
             $body
         }
     };
 }
 
 impl Cfi {
-    pub(crate) fn eh_frame(section: Section, header: Option<Section>) -> Cfi {
+    pub(crate) fn eh_frame(machine: Machine, section: Section, header: Option<Section>) -> Cfi {
         let header = header.and_then(|section| {
             let count = section.bytes.u32_at(8)? as usize;
             let usual = section.bytes.array_at(0)? == [1, 0x1b, 0x03, 0x3b];
             (usual && count > 0 && 12 + 8 * count <= section.bytes.len()).then_some(SearchTable { section, count })
         });
-        Cfi::new(RuleSource::EhFrame, section, header)
+        Cfi::new(machine, RuleSource::EhFrame, section, header)
     }
 
-    pub(crate) fn debug_frame(bytes: Bytes) -> Cfi {
-        Cfi::new(RuleSource::DebugFrame, Section { address: 0, bytes }, None)
+    pub(crate) fn debug_frame(machine: Machine, bytes: Bytes) -> Cfi {
+        Cfi::new(machine, RuleSource::DebugFrame, Section { address: 0, bytes }, None)
     }
 
-    fn new(source: RuleSource, mut section: Section, header: Option<SearchTable>) -> Cfi {
+    fn new(machine: Machine, source: RuleSource, mut section: Section, header: Option<SearchTable>) -> Cfi {
         if header.is_none() {
             // It fails on a shorter one.
             _ = section.bytes.truncate(MAX_SCANNED_BYTES);
         }
         let bases = BaseAddresses::default().set_eh_frame(section.address);
-        Cfi { source, bytes: section.bytes, bases, header, scanned: OnceCell::new(), section_address: section.address }
+        Cfi {
+            machine,
+            source,
+            bytes: section.bytes,
+            bases,
+            header,
+            scanned: OnceCell::new(),
+            section_address: section.address,
+        }
     }
 
     pub(crate) fn function_start(&self, address: u64) -> Option<u64> {
@@ -147,8 +158,14 @@ impl Cfi {
         Some(Box::new(Program { context: self.row_context(&fde), row: row.ok()?.clone() }))
     }
 
+    /// AArch64 has an instruction of its own, which says that the return address is signed.
+    fn vendor(&self) -> gimli::Vendor {
+        if self.machine == Machine::Aarch64 { gimli::Vendor::AArch64 } else { gimli::Vendor::Default }
+    }
+
     fn row_context(&self, fde: &Fde) -> RowContext {
         RowContext {
+            machine: self.machine,
             section: self.bytes.clone(),
             source: self.source,
             encoding: fde.cie().encoding(),

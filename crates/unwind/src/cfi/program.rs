@@ -4,7 +4,7 @@ use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindExpression, Value};
 
 use super::row::{Row, RowContext};
 use crate::{
-    arch::{CALLEE_SAVED, PC_COLUMN, Register, Registers, SP},
+    arch::{CALLEE_SAVED, Registers, SP},
     cursor::{CodeAddress, Cursor, Memory, Stop},
 };
 
@@ -22,10 +22,11 @@ impl Program {
             CfaRule::RegisterAndOffset { register, offset } => read(callee, register)?.wrapping_add_signed(offset),
             CfaRule::Expression(expression) => self.evaluate(expression, None, callee, memory)?,
         };
+        let abi = self.context.machine.abi();
         let load = |address| memory.word(address).ok_or(Stop::Unreadable);
         let restore = |column| match self.row.register(column) {
-            None | Some(RegisterRule::SameValue) if column.0 == u16::from(SP.0) => Ok(cfa),
-            None | Some(RegisterRule::SameValue) if column.0 != PC_COLUMN => read(callee, column),
+            None | Some(RegisterRule::SameValue) if column == abi.column(SP) => Ok(cfa),
+            None | Some(RegisterRule::SameValue) if column.0 != abi.pc_column => read(callee, column),
             Some(RegisterRule::Offset(offset)) => load(cfa.wrapping_add_signed(offset)),
             Some(RegisterRule::ValOffset(offset)) => Ok(cfa.wrapping_add_signed(offset)),
             Some(RegisterRule::Register(other)) => read(callee, other),
@@ -34,9 +35,9 @@ impl Program {
             _ => Err(Stop::RegisterLost),
         };
         let place = CodeAddress { pc: restore(self.context.return_column)?, interrupted: self.context.is_signal };
-        let mut registers = Registers::default();
+        let mut registers = Registers::unknown(self.context.machine);
         for register in CALLEE_SAVED.into_iter().chain([SP]) {
-            registers.set(register, restore(gimli::Register(register.0.into())).ok());
+            registers.set(register, restore(abi.column(register)).ok());
         }
         Ok(Cursor { place, registers, found_by: self.context.source })
     }
@@ -76,10 +77,9 @@ impl Program {
 }
 
 fn read(callee: &Cursor, register: gimli::Register) -> Result<u64, Stop> {
-    if register.0 == PC_COLUMN {
+    let abi = callee.registers.machine.abi();
+    if register.0 == abi.pc_column {
         return Ok(callee.place.pc);
     }
-    Register::from_dwarf(register.0.into())
-        .and_then(|register| callee.registers.get(register))
-        .ok_or(Stop::RegisterLost)
+    abi.register(register.0.into()).and_then(|register| callee.registers.get(register)).ok_or(Stop::RegisterLost)
 }

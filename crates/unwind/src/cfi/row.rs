@@ -2,12 +2,13 @@
 
 use gimli::Reader;
 
-use crate::{bytes::Bytes, rule::RuleSource};
+use crate::{arch::Machine, bytes::Bytes, rule::RuleSource};
 
 pub(super) type Row = gimli::UnwindTableRow<usize>;
 
 /// What a row needs from its section and its CIE.
 pub(super) struct RowContext {
+    pub machine: Machine,
     pub section: Bytes,
     pub source: RuleSource,
     pub encoding: gimli::Encoding,

@@ -7,7 +7,7 @@ use super::{
     read::{SORTED, tables},
 };
 use crate::{
-    arch::{FP, Register, SP},
+    arch::{FP, Machine, Register, SP},
     bytes::Section,
     rule::{Cfa, Emit, Entry, Location, Rule, RuleSource, Step},
     search::{Allowance, MAX_FUNCTIONS_PER_LOWERING, TOO_MUCH_WORK, last_where},
@@ -21,9 +21,9 @@ pub(crate) struct SframeTable {
 }
 
 impl SframeTable {
-    pub(crate) fn new(section: &Section) -> Result<SframeTable, Error> {
+    pub(crate) fn new(section: &Section, machine: Machine) -> Result<SframeTable, Error> {
         let tables = tables(section)?;
-        if tables.iter().any(|table| table.abi.machine() != crate::arch::NAME) {
+        if tables.iter().any(|table| table.abi.machine() != machine) {
             return Err(Error::Invalid("a table for another architecture"));
         }
         let mut order = None;
@@ -111,34 +111,34 @@ fn lower_function(
 fn rule(table: &Subsection, row: &Row) -> Option<Rule> {
     let Some(cfa) = row.cfa else { return Some(Rule::Outermost) };
     let fixed = |offset: i8| (offset != 0).then(|| Location::At(crate::rule::Base::Cfa, offset.into()));
-    let frame_pointer = match row.fp {
-        Saved::By(recipe) => location(recipe)?,
+    let machine = table.abi.machine();
+    let mut step = Step::called(register(machine, cfa.base)?, cfa.offset, Location::Lost);
+    step.cfa = Cfa { then_add: cfa.load.then_some(0), ..step.cfa };
+    step.saved[0] = match row.fp {
+        Saved::By(recipe) => location(machine, &step.cfa, recipe)?,
         _ => fixed(table.fixed_fp).unwrap_or(Location::Same),
     };
-    let register = register(cfa.base)?;
-    let mut step = Step::called(register, cfa.offset, frame_pointer);
-    step.cfa = Cfa { then_add: cfa.load.then_some(0), ..step.cfa };
     step.return_address = match row.ra {
-        Saved::By(recipe) => location(recipe)?,
-        _ => fixed(table.fixed_ra).unwrap_or(step.return_address),
+        Saved::By(recipe) => location(machine, &step.cfa, recipe)?,
+        _ => fixed(table.fixed_ra).unwrap_or(Location::after_call(machine)),
     };
     Some(Rule::Step(step))
 }
 
-fn register(base: Base) -> Option<Register> {
+fn register(machine: Machine, base: Base) -> Option<Register> {
     match base {
         Base::Cfa => None,
         Base::Fp => Some(FP),
         Base::Sp => Some(SP),
-        Base::Register(number) => Register::from_dwarf(number),
+        Base::Register(number) => machine.abi().register(number),
     }
 }
 
-fn location(recipe: Recipe) -> Option<Location> {
-    let base = if recipe.base == Base::Cfa {
-        crate::rule::Base::Cfa
-    } else {
-        crate::rule::Base::Register(register(recipe.base)?)
+fn location(machine: Machine, cfa: &Cfa, recipe: Recipe) -> Option<Location> {
+    let base = match recipe.base {
+        Base::Cfa if recipe.load => return cfa.slot(recipe.offset.into()),
+        Base::Cfa => crate::rule::Base::Cfa,
+        base => crate::rule::Base::Register(register(machine, base)?),
     };
     let offset = recipe.offset.try_into().ok()?;
     Some(if recipe.load { Location::At(base, offset) } else { Location::Is(base, offset) })

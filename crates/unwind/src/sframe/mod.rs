@@ -7,7 +7,7 @@ use std::fmt;
 
 pub use read::{Rows, tables};
 
-use crate::bytes::Bytes;
+use crate::{arch::Machine, bytes::Bytes};
 
 pub const MAX_SECTION_BYTES: usize = 64 << 20;
 
@@ -34,9 +34,8 @@ pub enum Abi {
 }
 
 impl Abi {
-    /// As `uname -m` has it.
-    pub(crate) fn machine(self) -> &'static str {
-        if self == Abi::X86_64 { "x86_64" } else { "aarch64" }
+    pub(crate) fn machine(self) -> Machine {
+        if self == Abi::X86_64 { Machine::X86_64 } else { Machine::Aarch64 }
     }
 
     /// The DWARF numbers of the frame pointer and the stack pointer.

@@ -38,6 +38,18 @@ fn a_holder_is_blamed_only_from_the_release_before_it() {
 }
 
 #[test]
+fn a_job_waits_for_the_one_before_it_however_long_the_worker_takes_between_them() {
+    const JOIN: &str = "main > serve > future_get > cond_wait";
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 10 * MS);
+    timeline.wait(1, 1, 10 * MS..100 * MS, JOIN, futex(1), By::Thread(3, 0));
+    timeline.wait(2, 0, 0..95 * MS, JOIN, futex(2), By::Thread(3, 0));
+    timeline.run(3, 0, 0..95 * MS, "main > work > slow_job");
+    timeline.run(3, 0, 95 * MS..100 * MS, "main > work > quick_job");
+    assert_eq!(largest(timeline, 1).cause.unwrap().site.stack.last().unwrap(), "slow_job");
+}
+
+#[test]
 fn throttling_is_the_quotas_doing_whoever_had_the_cpu() {
     let mut timeline = Timeline::new(1);
     timeline.begin(1, "victim", 0);

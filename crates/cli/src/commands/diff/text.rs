@@ -1,12 +1,12 @@
 //! A comparison for the terminal.
 
 use anstyle::{AnsiColor, Style};
+use dawdle_analysis::words::chain;
 use dawdle_analysis::{Change, Diff, FunctionChange, Per, Recording, Regression, RequestChange, Verdict};
 use dawdle_text::{count, counted, fit, share, time, weight, wrap};
 
 use crate::{
     args,
-    commands::report::chain,
     output::terminal::{self, BOLD, DIM, WARNING},
 };
 

@@ -21,7 +21,7 @@ use dawdle_elf::{
     Error::{Io, NotElf, Unsupported},
 };
 use dawdle_text::{fit, plain, quoted};
-use dawdle_unwind::arch::TITLE;
+
 use diagnosis::{Diagnosis, Machine};
 use engines::Trials;
 use files::File;
@@ -80,7 +80,10 @@ fn look_at_file(given: &Path, search: &DebugSearch) -> anyhow::Result<FileSurvey
         }
         Io(error) => anyhow!("cannot read {name}: {}. Name a program or a library", plain(&error)),
         NotElf => anyhow!("cannot read {name}: {error}. For a script, run it and give its process with -p"),
-        Unsupported => anyhow!("{name} is not for {TITLE}, so it would get no user stacks"),
+        Unsupported => anyhow!(
+            "{name} is not for {}, so it would get no user stacks",
+            dawdle_unwind::arch::Machine::NATIVE.abi().title
+        ),
         error => anyhow!("cannot read {name}: {error}. Copy it again, whole"),
     })
 }

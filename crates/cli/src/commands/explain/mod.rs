@@ -1,13 +1,14 @@
 //! `dawdle explain`.
 
-pub mod story;
-
 use anyhow::{Context, ensure};
-use dawdle_analysis::{Choice, Explanation, Part, Tail, roll_up};
+use dawdle_analysis::{
+    Choice, Explanation, Part, Tail, roll_up,
+    words::story::{self, title},
+};
 use dawdle_text::{count, counted, fit_name, percent, time};
 use serde_json::json;
 
-use super::requests::{doubts, outcome, require_requests, title};
+use super::requests::{doubts, outcome, require_requests};
 use crate::{
     args::requests::Explain,
     output::terminal::{self, BOLD, DIM},
@@ -146,6 +147,9 @@ fn tail_lines(tail: &Tail, percentile: f64, columns: usize) -> Vec<String> {
         time(tail.excess_ns),
         count(tail.examined as u64)
     );
+    if tail.seen == 1 {
+        return vec![heading, "There is no other request of this name to compare it with.".into()];
+    }
     if tail.parts.is_empty() || tail.excess_ns == 0 {
         return vec![heading, "Those at or above it are no different from the rest.".into()];
     }

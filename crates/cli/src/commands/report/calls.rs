@@ -1,11 +1,12 @@
 //! `report --callers`, `--callees` and `--lines`: one function's time.
 
 use anyhow::anyhow;
+use dawdle_analysis::words::chain;
 use dawdle_analysis::{Call, Direction, Function, Group, NoFunction, Times, View};
 use dawdle_profile::{Module, ModuleKind};
 use dawdle_text::{count, fit, quoted, weight};
 
-use super::{chain, table::Layout};
+use super::table::Layout;
 use crate::output::terminal::{BOLD, DIM};
 
 const MOST_CANDIDATES: usize = 10;

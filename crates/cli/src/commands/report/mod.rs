@@ -1,7 +1,6 @@
 //! `dawdle report`.
 
 mod calls;
-pub mod chain;
 mod headline;
 mod overview;
 mod table;
@@ -93,7 +92,11 @@ impl Sheet<'_> {
     fn overview(&self, diagnosis: &Diagnosis) -> Body {
         let overview = overview(self.view, diagnosis, self.arguments.top.unwrap_or(DEFAULT_OVERVIEW_ROWS));
         let has_time = overview.threads > 0 && self.view.profile.unit.is_none();
-        let findings = if has_time { headline::sentences(&overview, &diagnosis.stalls) } else { Vec::new() };
+        let findings = if has_time {
+            dawdle_analysis::words::findings::sentences(&overview, &diagnosis.stalls)
+        } else {
+            Vec::new()
+        };
         let pauses = if has_time { dawdle_analysis::pauses(self.view) } else { Vec::new() };
         if self.arguments.json {
             let mut document = json!(overview);

@@ -1,11 +1,11 @@
 //! The default report, on one screen.
 
 use anstyle::{AnsiColor, Style};
+use dawdle_analysis::words::chain;
 use dawdle_analysis::{Awaited, Cause, Doing, Overview, Row};
 use dawdle_profile::{Profile, counter};
 use dawdle_text::{counted, fit, percent, time, weight};
 
-use super::chain;
 use crate::output::terminal::{BOLD, DIM};
 
 const INDENT: usize = 18;

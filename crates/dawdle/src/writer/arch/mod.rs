@@ -1,5 +1,7 @@
 //! What needs assembly: a variable at a fixed offset from the thread pointer, and a counter without a lock.
 
-mod x86_64;
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod native;
 
-pub use x86_64::{add_unlocked, thread_address, thread_offset};
+pub use native::{add_unlocked, thread_address, thread_offset};

@@ -4,7 +4,7 @@ pub(crate) mod folded;
 
 use std::{cell::RefCell, collections::HashMap, ops::Range, sync::Arc};
 
-use dawdle_unwind::{Bytes, Section, arch::reachable_code};
+use dawdle_unwind::{Bytes, Section, arch::Machine};
 use folded::{Binding, Function};
 use gimli::Reader;
 use object::{LittleEndian as LE, elf};
@@ -44,6 +44,7 @@ pub(crate) struct SymbolTable {
 /// What else is known of the code at an address, for a symbol that has no size.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Evidence<'a> {
+    pub machine: Machine,
     /// By its unwind entry.
     pub function_start: Option<u64>,
     /// The file's executable segments, if it is at hand.
@@ -103,7 +104,7 @@ impl SymbolTable {
         let section = self.code.iter().find(|section| section.contains(&span.start) && section.contains(&address));
         let Some(section) = section.filter(|_| self.is_complete) else { return false };
         let mut extents = self.extents.borrow_mut();
-        let follow = || reachable_code(evidence.code, span.start..span.end.min(section.end));
+        let follow = || evidence.machine.reachable_code(evidence.code, span.start..span.end.min(section.end));
         extents.entry(span.start).or_insert_with(follow).iter().any(|range| range.contains(&address))
     }
 
@@ -146,7 +147,9 @@ mod tests {
             extents: RefCell::default(),
         };
         let code = [Section { address: 0x200, bytes: [&[0x90; 0x18][..], &[0xc3], &[0x90; 0x100]].concat().into() }];
-        table.function(address, Evidence { function_start, code: &code }).map(|function| function.name)
+        table
+            .function(address, Evidence { machine: Machine::X86_64, function_start, code: &code })
+            .map(|function| function.name)
     }
 
     #[test]

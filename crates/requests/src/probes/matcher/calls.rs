@@ -124,9 +124,8 @@ impl Calls {
                 return Some((rule, self.entered.remove(&call_of(rule))?.reading?));
             }
             Action::Reenter => self.running.get_mut(&owner).filter(|call| call.frame == frame)?.may_reenter = true,
-            Action::Catch => {
-                self.unwind_to(owner, frame.wrapping_add(dawdle_unwind::arch::RETURN_ADDRESS_BYTES), emitter)
-            }
+            // Just above the frame of any function that the catcher has called.
+            Action::Catch => self.unwind_to(owner, frame.wrapping_add(8), emitter),
             Action::LongJump => {
                 // musl keeps the pointer as it is.
                 [key?.rotate_right(POINTER_ROTATION) ^ frame, key?]
@@ -153,6 +152,7 @@ impl Calls {
 
     /// Whether the return address has a probe. If not, one is asked for.
     fn watch(&mut self, address: u64, probed: &[u64], rule: usize, at: &At<'_>, emitter: &mut Emitter<'_>) -> bool {
+        let address = address & dawdle_unwind::arch::Machine::NATIVE.address_mask();
         let bias = at.hit.pc.wrapping_sub(at.site.address);
         if probed.contains(&address.wrapping_sub(bias)) || self.watched.get(&(address, rule)) == Some(&true) {
             return true;

@@ -8,7 +8,7 @@ use super::{Planner, draft::File};
 use crate::{
     names::{Style, name},
     probes::{
-        arch::{ProbePoint, operands},
+        arch::{ISA, ProbePoint},
         fetch::{Fetch, MAX_TEXTS},
         rules::{PRESETS, Rules},
         site::Site,
@@ -77,8 +77,7 @@ impl Planner {
             probe: format!("usdt:{}:{}", places[0].provider, places[0].name),
             arguments: Some(places[0].arguments.len()),
             sites: Vec::from_iter(places.iter().map(|note| {
-                let fetch =
-                    |text: &String| operands::usdt_argument(text, |_| None).unwrap_or(Fetch::of(Fetch::ZERO, 0));
+                let fetch = |text: &String| ISA.usdt_argument(text, |_| None).unwrap_or(Fetch::of(Fetch::ZERO, 0));
                 let fetches = note.arguments.iter().take(MAX_TEXTS).map(fetch).collect();
                 site(ProbePoint::nop(note.address), note.semaphore, fetches, false)
             })),
@@ -101,7 +100,7 @@ impl Planner {
         let mut code = self.draft(&catalog, file).code;
         let describe = |copies: &[Function]| {
             let (name, is_go) = (&copies[0].name, copies[0].convention == Convention::Go);
-            let registers: &[u8] = if is_go { &operands::GO_ARGUMENTS } else { &operands::C_ARGUMENTS };
+            let registers: &[u8] = if is_go { ISA.go_arguments } else { ISA.c_arguments };
             let fetches = Vec::from_iter(registers[..=MAX_TEXTS].iter().map(|&register| Fetch::of(register, 0)));
             let entries = copies.iter().take(most).filter_map(|function| code.entry(function, true));
             let sites = entries.map(|entry| site(entry, None, fetches.clone(), is_go)).collect();

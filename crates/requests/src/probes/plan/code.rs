@@ -6,12 +6,15 @@
 use std::{cell::OnceCell, ops::Range, rc::Rc};
 
 use dawdle_elf::{Catalog, Convention, Function};
-use dawdle_unwind::{Found, Rule, UnwindTable};
+use dawdle_unwind::{
+    Found, Rule, UnwindTable,
+    arch::{Machine, SP},
+};
 use gimli::Reader;
 use rustc_hash::FxHashMap;
 
 use super::landing_pads::LandingPads;
-use crate::probes::arch::{Body, Comeback, DIRECT_CALL, Image, ProbePoint, SP, Way, instructions};
+use crate::probes::arch::{Comeback, Followed, ISA, Image, ProbePoint, Way};
 
 const MAX_FUNCTION_BYTES: u64 = 4 << 20;
 const MAX_CALLERS: usize = 200;
@@ -46,7 +49,7 @@ pub struct Code<'a> {
     landing_pads: OnceCell<LandingPads>,
     comebacks: FxHashMap<u64, Comeback>,
     /// The one that was followed last, by its range.
-    last_body: Option<(Range<u64>, Rc<Body>)>,
+    last_body: Option<(Range<u64>, Rc<dyn Followed>)>,
 }
 
 impl Code<'_> {
@@ -79,18 +82,10 @@ impl Code<'_> {
 
     /// Where the file's own direct calls of the function return to.
     pub fn returns_from(&mut self, function: &Function) -> Vec<ProbePoint> {
-        let mut found = Vec::new();
-        for segment in self.catalog.code() {
-            let mut rest = segment.bytes.clone();
-            while rest.find(DIRECT_CALL).and_then(|at| rest.skip(at + 1)).is_ok() && found.len() < MAX_CALLERS {
-                let next = segment.address.wrapping_add((segment.bytes.len() - rest.len() + 4) as u64);
-                if rest.u32_at(0).is_some_and(|by| next.wrapping_add_signed((by as i32).into()) == function.code.start)
-                {
-                    found.extend(self.piece_around(next).and_then(|caller| self.body(caller)?.after_call(next)));
-                }
-            }
-        }
-        found
+        let code = self.catalog.code();
+        let calls = code.flat_map(|segment| (ISA.after_calls_of)(&segment, function.code.start, MAX_CALLERS));
+        let after_call = |next| self.piece_around(next).and_then(|caller| self.body(caller)?.after_call(next));
+        Vec::from_iter(calls.take(MAX_CALLERS)).into_iter().filter_map(after_call).collect()
     }
 
     /// A cheaper place for a probe on one of the function's returns, where its result is not ready yet.
@@ -102,8 +97,8 @@ impl Code<'_> {
     pub fn after_seen_call(&mut self, address: u64) -> Option<ProbePoint> {
         let caller = self.piece_around(address)?;
         self.body(caller.clone())?.after_call(address).or_else(|| {
-            let call = instructions::call_before(address, caller.start, &self.read(caller.start..address)?)?;
-            Body::follow(caller, Some(call), false, self)?.after_call(address)
+            let call = (ISA.last_call)(caller.start, &self.read(caller.start..address)?)?;
+            (ISA.follow)(caller, Some(call), false, self)?.after_call(address)
         })
     }
 
@@ -111,7 +106,7 @@ impl Code<'_> {
         self.table.get_or_insert_with(|| self.catalog.unwind_table())
     }
 
-    fn body_of(&mut self, function: &Function) -> Option<Rc<Body>> {
+    fn body_of(&mut self, function: &Function) -> Option<Rc<dyn Followed>> {
         let range = match function.code.start..function.code.end {
             range if range.is_empty() => self.piece_around(range.start).filter(|found| found.start == range.start)?,
             range => range,
@@ -119,11 +114,11 @@ impl Code<'_> {
         self.body(range)
     }
 
-    fn body(&mut self, range: Range<u64>) -> Option<Rc<Body>> {
+    fn body(&mut self, range: Range<u64>) -> Option<Rc<dyn Followed>> {
         if self.last_body.as_ref().is_none_or(|(last, _)| *last != range) {
             self.catalog.code_at(range.start)?;
             let is_go = self.catalog.convention_at(range.start) == Convention::Go;
-            self.last_body = Some((range.clone(), Body::follow(range, None, is_go, self)?.into()));
+            self.last_body = Some((range.clone(), (ISA.follow)(range, None, is_go, self)?));
         }
         self.last_body.as_ref().map(|(_, body)| body.clone())
     }
@@ -156,7 +151,9 @@ impl Image for Code<'_> {
         let table = self.table.get_or_insert_with(|| self.catalog.unwind_table());
         match table.find(dawdle_unwind::CodeAddress { pc, interrupted: true }, &mut self.rules) {
             Found::Entry(entry) if !entry.source.is_guess() => match entry.rule {
-                Rule::Step(step) => Some((step.cfa.register.0, step.cfa.offset) != (SP, 8)),
+                Rule::Step(step) => Some(
+                    (step.cfa.register, step.cfa.offset as u64) != (SP, Machine::NATIVE.abi().return_address_bytes),
+                ),
                 _ => None,
             },
             _ => None,
@@ -172,7 +169,7 @@ impl Image for Code<'_> {
             return known;
         }
         let comeback = match self.piece_around(callee).filter(|piece| piece.start == callee) {
-            Some(piece) => self.read(piece).map_or(Comeback::Usual, |bytes| instructions::comeback(callee, &bytes)),
+            Some(piece) => self.read(piece).map_or(Comeback::Usual, |bytes| (ISA.comeback)(callee, &bytes)),
             None => match self.catalog.import_at(callee) {
                 Some(name) if NEVER_RETURN.contains(&name.as_str()) => Comeback::Never,
                 Some(name) if name.starts_with("_ZSt") && name.contains("__throw_") => Comeback::Never,

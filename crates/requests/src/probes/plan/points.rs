@@ -10,8 +10,7 @@ use super::{
     reads::{Arguments, Reads},
 };
 use crate::probes::{
-    arch::ProbePoint,
-    fetch::Fetch,
+    arch::{ISA, ProbePoint},
     role::Role,
     site::{Action, SavedCall, Site, Use},
     syntax::{
@@ -72,9 +71,8 @@ impl Draft<'_> {
         let returns = if needs_callers { self.code.returns_from(function) } else { Vec::new() };
         let probed: Arc<[u64]> = returns.iter().map(|place| place.address).collect();
         let bare = Reads::bare(convention);
-        let with_return_address = |place: ProbePoint| {
-            Reads { key: Some(Fetch::of(crate::probes::arch::SP, place.depth).loaded()), ..bare.clone() }.framed(place)
-        };
+        let with_return_address =
+            |place: ProbePoint| Reads { key: Some((ISA.return_address)(place.depth)), ..bare.clone() }.framed(place);
         if !exits.are_all {
             self.add(entry, None, Action::CheckCaller(rule, probed.clone()), with_return_address(entry));
         }

@@ -8,7 +8,7 @@ use super::draft::Draft;
 use crate::{
     names::Style,
     probes::{
-        arch::{ProbePoint, operands},
+        arch::{ISA, Isa, ProbePoint},
         fetch::{Fetch, MAX_FETCHES, MAX_STEPS, Operation, Step},
         site::{Action, Naming, SavedCall, Site, Slot, Use},
         syntax::{
@@ -75,7 +75,7 @@ impl Reads {
 
     pub fn framed(self, place: ProbePoint) -> Reads {
         let call = self.call.map(|call| SavedCall { depth: place.depth, is_go: self.is_go, ..call });
-        Reads { frame: Some(Fetch::of(operands::SP, place.depth)), call, ..self }
+        Reads { frame: Some(Fetch::of(ISA.sp, place.depth)), call, ..self }
     }
 
     /// False if it does not fit beside what the site reads already.
@@ -87,7 +87,7 @@ impl Reads {
                 fetches.len() - 1
             }) as Slot
         };
-        let goroutine = [Fetch::of(operands::GOROUTINE, 0), Fetch::of(operands::GOROUTINE, STACK_TOP).loaded()];
+        let goroutine = [Fetch::of(ISA.goroutine, 0), Fetch::of(ISA.goroutine, STACK_TOP).loaded()];
         let names = Vec::from_iter(self.names.iter().map(|name| Vec::from_iter(name.iter().map(&mut slot))));
         let used = Use {
             action: action.clone(),
@@ -227,19 +227,19 @@ impl Draft<'_> {
     }
 
     fn root(&self, value: &Value, arguments: &Arguments<'_>) -> Result<Option<Fetch>, Mistake> {
-        let Root::Argument(index) = value.root else { return Ok(Some(Fetch::of(operands::RETURNED, 0))) };
+        let Root::Argument(index) = value.root else { return Ok(Some(Fetch::of(Isa::RETURNED, 0))) };
         let beyond =
             |count: usize, what: &str| value.span.mistake(format!("{what} {count} arguments, counted from arg0"));
         let registers: &[u8] = match arguments {
             Arguments::Registers(convention) | Arguments::Saved(convention) => match convention {
                 Convention::Private => return Ok(None),
-                Convention::C => &operands::C_ARGUMENTS,
-                Convention::Go => &operands::GO_ARGUMENTS,
+                Convention::C => ISA.c_arguments,
+                Convention::Go => ISA.go_arguments,
             },
             Arguments::Usdt(note) => {
                 let text = note.arguments.get(index).ok_or_else(|| beyond(note.arguments.len(), "this probe has"))?;
                 let distance = |symbol: &str| Some(self.catalog.variable(symbol)?.wrapping_sub(note.address) as i64);
-                return Ok(operands::usdt_argument(text, distance));
+                return Ok(ISA.usdt_argument(text, distance));
             }
         };
         let register = registers.get(index).ok_or_else(|| beyond(registers.len(), "registers have only the first"))?;

@@ -3,7 +3,7 @@
 use dawdle_elf::{Convention, Function};
 
 use super::{code::Exit, draft::Draft, reads::Reads};
-use crate::probes::{arch::operands, fetch::Fetch, site::Action};
+use crate::probes::{arch::ISA, fetch::Fetch, site::Action};
 
 const CATCHES: [&str; 3] =
     ["__cxa_begin_catch", "std::panicking::try::cleanup", "std::panicking::catch_unwind::cleanup"];
@@ -19,7 +19,7 @@ pub fn stems<'a>() -> impl Iterator<Item = &'a str> {
 /// `has_calls` says that some function's calls are requests, and `has_go` that a rule is on Go code in this file.
 pub fn add(draft: &mut Draft<'_>, functions: &[Function], has_calls: bool, has_go: bool) {
     let bare = Reads::bare(Convention::C);
-    let with_goroutine = Reads { key: Some(Fetch::of(operands::GO_ARGUMENTS[0], 0)), ..bare.clone() };
+    let with_goroutine = Reads { key: Some(Fetch::of(ISA.go_arguments[0], 0)), ..bare.clone() };
     for function in functions {
         let name = function.name.as_str();
         let is_wanted = has_go && GO_SWITCHES.contains(&name)
@@ -32,9 +32,8 @@ pub fn add(draft: &mut Draft<'_>, functions: &[Function], has_calls: bool, has_g
             "runtime.goexit0" => (Action::Quit, with_goroutine.clone()),
             name if CATCHES.contains(&name) => (Action::Catch, bare.clone().framed(entry)),
             name if LONG_JUMPS.contains(&name) => {
-                let key = Some(Fetch::of(operands::C_ARGUMENTS[0], operands::SP_IN_JUMP_BUFFER).loaded());
-                let frame = Some(Fetch::of(Fetch::THREAD_POINTER, operands::POINTER_MASK).loaded());
-                (Action::LongJump, Reads { key, frame, ..bare.clone() })
+                let (key, frame) = (ISA.long_jump)();
+                (Action::LongJump, Reads { key: Some(key), frame: Some(frame), ..bare.clone() })
             }
             "pthread_exit" => (Action::Quit, bare.clone()),
             _ => {

@@ -1,4 +1,4 @@
-//! The language of probes. docs/probes.md describes it.
+//! The language of probes. docs/reference/probes.md describes it.
 
 pub(crate) mod cursor;
 pub(crate) mod tree;

@@ -9,8 +9,7 @@ use crate::bytes::Section;
 
 const MAX_INSTRUCTIONS: usize = 1 << 18;
 
-/// The parts of `span` that can be reached from its start, sorted. Behind a computed jump, that may be all of it.
-pub fn reachable_code(code: &[Section], span: Range<u64>) -> Vec<Range<u64>> {
+pub(crate) fn reachable_code(code: &[Section], span: Range<u64>) -> Vec<Range<u64>> {
     let (mut pending, mut reached) = (vec![span.start], BTreeMap::new());
     while let Some(address) = pending.pop() {
         let is_new = span.contains(&address) && !reached.contains_key(&address) && reached.len() < MAX_INSTRUCTIONS;
@@ -40,11 +39,9 @@ pub fn reachable_code(code: &[Section], span: Range<u64>) -> Vec<Range<u64>> {
     ranges
 }
 
-/// The addresses of the instructions that are likely to run from `start` on, in `code` at `address`. A loop is gone round
-/// once, and no other branch is taken.
-pub fn likely_path(code: &[u8], address: u64, start: u64) -> impl Iterator<Item = u64> {
+pub(crate) fn likely_path(code: &[u8], address: u64, start: u64, most: usize) -> Vec<u64> {
     let mut taken = Vec::new();
-    std::iter::successors(Some(start), move |&at| {
+    let path = std::iter::successors(Some(start), move |&at| {
         let bytes = code.get(usize::try_from(at.checked_sub(address)?).ok()?..)?;
         let instruction = iced_x86::Decoder::with_ip(64, bytes, at, iced_x86::DecoderOptions::NONE).decode();
         match instruction.flow_control() {
@@ -56,7 +53,8 @@ pub fn likely_path(code: &[u8], address: u64, start: u64) -> impl Iterator<Item 
             FlowControl::IndirectBranch | FlowControl::Return | FlowControl::Exception => None,
             _ => Some(instruction.next_ip()),
         }
-    })
+    });
+    path.take(most).collect()
 }
 
 #[cfg(test)]
@@ -80,7 +78,7 @@ mod tests {
     #[test]
     fn the_likely_path_goes_round_a_loop_once() {
         // 0: nop; je 6; nop; jne 0; 6: ret
-        assert_eq!(Vec::from_iter(likely_path(b"\x90\x74\x03\x90\x75\xfa\xc3", 0, 3)), [3, 4, 0, 1, 3, 4, 6]);
+        assert_eq!(likely_path(b"\x90\x74\x03\x90\x75\xfa\xc3", 0, 3, 99), [3, 4, 0, 1, 3, 4, 6]);
     }
 
     #[test]

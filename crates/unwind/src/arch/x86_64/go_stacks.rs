@@ -1,4 +1,4 @@
-//! Where the assembly functions of Go's runtime are on another stack. Go's table only says that they switch somewhere.
+//! Go's frames, and where the assembly functions of Go's runtime are on another stack.
 
 use std::ops::Range;
 
@@ -6,18 +6,23 @@ use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
 use rustc_hash::FxHashMap;
 
 use super::idioms::{decode, sets_stack_pointer};
-use crate::bytes::Section;
+use crate::{
+    arch::{registers::SP, symbolic::Switched},
+    bytes::Section,
+    rule::{Base, Location, Step},
+};
 
 /// The longest of them has about a hundred.
 const MAX_INSTRUCTIONS: usize = 256;
 
-/// An instruction that runs while the stack pointer is not where Go's table has it.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Switched {
-    /// A call has been reached since the switch.
-    pub has_called: bool,
-    /// Of the last word that was stored on the new stack before that call.
-    pub stored_at: Option<u16>,
+pub(crate) fn go_frame(depth: i32) -> Option<Step> {
+    let frame_pointer = if depth > 0 { Location::At(Base::Cfa, -16) } else { Location::Same };
+    Some(Step::called(SP, depth.checked_add(8)?, frame_pointer))
+}
+
+/// Go's assembler gives every frame a frame pointer.
+pub(crate) fn switched_go_frame(_name: &str, _depth: i32) -> Option<Step> {
+    Some(Step::frame_pointer())
 }
 
 fn instructions(code: &[Section], function: Range<u64>) -> impl Iterator<Item = Instruction> {
@@ -26,12 +31,10 @@ fn instructions(code: &[Section], function: Range<u64>) -> impl Iterator<Item = 
         .take(MAX_INSTRUCTIONS)
 }
 
-/// `is_in_table` says whether the table's depth changes at an address, as it does in a prologue. `None` if the code
-/// cannot be read.
 pub(crate) fn switched_code(
     code: &[Section],
     function: Range<u64>,
-    is_in_table: impl Fn(u64) -> bool,
+    in_table: &[u64],
 ) -> Option<Vec<(Range<u64>, Switched)>> {
     decode(code, function.start)?;
     let (mut found, mut at_targets) = (Vec::new(), FxHashMap::default());
@@ -50,7 +53,7 @@ pub(crate) fn switched_code(
                 switched.stored_at = instruction.memory_displacement64().try_into().ok();
             }
         }
-        if sets_stack_pointer(&instruction) && !is_in_table(instruction.next_ip()) {
+        if sets_stack_pointer(&instruction) && !in_table.contains(&instruction.next_ip()) {
             // One `mov` leaves the stack and the next comes back. Anything else makes room, or aligns.
             let comes_back = state.is_some() && instruction.mnemonic() == Mnemonic::Mov;
             state = (!comes_back).then(Switched::default);
@@ -64,7 +67,6 @@ pub(crate) fn switched_code(
     Some(found)
 }
 
-/// The offset of `m.curg`, which differs between versions: `systemstack` compares with it just before it switches.
 pub(crate) fn curg_in_m(code: &[Section], systemstack: Range<u64>) -> Option<u16> {
     let switches = |at: &Instruction| at.mnemonic() == Mnemonic::Mov && sets_stack_pointer(at);
     let compares = |at: &Instruction| at.mnemonic() == Mnemonic::Cmp && at.memory_base() != iced_x86::Register::None;

@@ -4,12 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
-use super::registers::SP;
-use crate::{
-    bytes::Section,
-    cursor::CodeAddress,
-    rule::{Location, Step},
-};
+use crate::{bytes::Section, cursor::CodeAddress};
 
 const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
 
@@ -60,7 +55,7 @@ pub(super) fn may_start_function(code: &[Section], address: u64) -> bool {
     })
 }
 
-/// `mov $SYS_rt_sigreturn,%rax; syscall`, at its start or, for an interrupted thread, anywhere in it.
+/// `mov $SYS_rt_sigreturn,%rax; syscall`
 pub(crate) fn is_signal_trampoline(code: &[Section], place: CodeAddress) -> bool {
     let is_at = |back: u64| {
         let start = place.pc.wrapping_sub(back);
@@ -70,12 +65,10 @@ pub(crate) fn is_signal_trampoline(code: &[Section], place: CodeAddress) -> bool
     is_at(0) || place.interrupted && [5, 7, 9].into_iter().any(is_at)
 }
 
-/// Coroutine libraries start a stack with the address of a function as its return address.
 pub(crate) fn is_planted_return(code: &[Section], function_start: u64) -> bool {
     code_at::<1>(code, function_start).is_some() && !follows_call(code, function_start)
 }
 
-/// Where a fiber of Boost.Context's `make_fcontext` returns to. PHP, brpc and others have copies of that function.
 pub(crate) fn is_fiber_exit(code: &[Section], address: u64) -> bool {
     let start =
         address.wrapping_add(if code_at::<4>(code, address).is_some_and(|bytes| bytes == ENDBR64) { 4 } else { 0 });
@@ -91,7 +84,6 @@ pub(crate) fn is_musl_entry(code: &[Section], entry: u64) -> bool {
     code_at(code, entry) == Some(*b"\x48\x31\xed\x48\x89\xe7")
 }
 
-/// The start-up stub at `entry`, if that is what it is: old linkers give libraries an entry point too.
 pub(crate) fn entry_point(code: &[Section], entry: u64) -> Option<Range<u64>> {
     let bytes = code_at::<8>(code, entry)?;
     let first = bytes.strip_prefix(ENDBR64).unwrap_or(&bytes);
@@ -114,13 +106,7 @@ pub(crate) fn entry_point(code: &[Section], entry: u64) -> Option<Range<u64>> {
     starts.then_some(entry..end)
 }
 
-/// The step out of a function that keeps a frame pointer but, at the instruction in `code`, has none set up.
-pub(crate) fn frameless_step(code: u64) -> Option<Step> {
-    Some(Step::called(SP, frameless_depth(code)? as i32, Location::Same))
-}
-
-/// For such a place, how far above the stack pointer the caller's is.
-pub fn frameless_depth(code: u64) -> Option<u64> {
+pub(crate) fn frameless_depth(code: u64) -> Option<u64> {
     Some(match code.to_le_bytes() {
         // push %rbp; ret; ret $n; endbr64
         [0x55 | 0xc3 | 0xc2, ..] | [0xf3, 0x0f, 0x1e, 0xfa, 0x55, ..] => 8,

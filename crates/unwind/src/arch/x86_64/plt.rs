@@ -2,8 +2,8 @@
 
 use gimli::Operation;
 
-use super::registers::{PC_COLUMN, SP};
-use crate::bytes::Bytes;
+use super::abi::PC_COLUMN;
+use crate::{arch::registers::SP, bytes::Bytes};
 
 pub(crate) const PLT_ENTRY_BYTES: u64 = 16;
 

@@ -5,13 +5,14 @@
 use std::{collections::VecDeque, ops::Range};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::{
-    idioms::{code_at, decode, follows_call, may_start_function},
-    registers::{CALLEE_SAVED, FP, REGISTER_COUNT, Register, SP},
-};
+use super::idioms::{code_at, decode, follows_call, may_start_function};
 use crate::{
+    arch::{
+        registers::{CALLEE_SAVED, FP, REGISTER_COUNT, Register, SP},
+        symbolic::{Stores, Value, Waypoints},
+    },
     bytes::Section,
     cursor::CodeAddress,
     rule::{Base, Location, Rule, Step},
@@ -26,41 +27,18 @@ const MAX_CALLS_IN_LONG_SEARCH: usize = 64;
 const INSTRUCTIONS_BETWEEN_WAYPOINTS: usize = 512;
 const MAX_WAYPOINTS: usize = 4096;
 const MAX_PATHS: usize = 2048;
-const MAX_STORES: usize = 256;
 const MAX_BYTES_BACK: u64 = 2048;
 const MAX_STARTS: usize = 96;
 const FUNCTION_ALIGNMENT: u64 = 16;
 const RAX: usize = 0;
 const SYS_EXIT: i64 = 60;
 
-/// Instructions whose rule is known, or from which no way leads to one.
-pub(crate) type Waypoints = FxHashMap<u64, Option<Step>>;
-
-/// A register's value in terms of the registers at the place being asked about.
-#[derive(Clone, Copy, PartialEq)]
-enum Value {
-    Sum(Register, i64),
-    Loaded(Register, i64),
-    Constant(i64),
-    Unknown,
-}
-
-impl Value {
-    fn plus(self, amount: i64) -> Value {
-        match self {
-            Value::Sum(base, offset) => Value::Sum(base, offset.wrapping_add(amount)),
-            _ => Value::Unknown,
-        }
-    }
-}
-
 /// One way through the code.
 #[derive(Clone)]
 struct Path {
     pc: u64,
     registers: [Value; REGISTER_COUNT],
-    /// What this path wrote to the stack: address and value.
-    stores: Vec<(Value, Value)>,
+    stores: Stores,
     /// The stack pointer at each call.
     called_at: Vec<Value>,
     /// No call or branch has been passed.
@@ -75,7 +53,6 @@ enum Next {
     Done(Option<Rule>),
 }
 
-/// The rule at `place`, if some path from there leaves the function in a way that shows it.
 pub(crate) fn simulate_return(code: &[Section], place: CodeAddress, waypoints: &mut Waypoints) -> Option<Rule> {
     // Without a call before it, a return address is not one, and nothing that follows from it can be trusted.
     if !place.interrupted && !follows_call(code, place.pc) {
@@ -110,8 +87,7 @@ pub(super) fn simulate_within(
     waypoint(rule)
 }
 
-/// The rule in a function that never returns, such as the one that calls `main`: find the function's start, and follow
-/// the instructions from there. It takes a C compiler's code, in which the stack is aligned at calls and not on entry.
+/// In a C compiler's code, the stack is aligned at calls and not on entry.
 pub(crate) fn simulate_entry(code: &[Section], place: CodeAddress) -> Option<Rule> {
     if !place.interrupted && !follows_call(code, place.pc) {
         return None;
@@ -129,7 +105,6 @@ pub(crate) fn simulate_entry(code: &[Section], place: CodeAddress) -> Option<Rul
     starts.filter_map(reach).max_by_key(likelihood).map(|(_, step)| Rule::Step(step))
 }
 
-/// The rule at `place` in the function that begins at `start`, if its frame there has a fixed size.
 pub(crate) fn simulate_from(code: &[Section], start: u64, place: CodeAddress) -> Option<Rule> {
     // The cold part of a function has a start of its own, and no prologue.
     let is_aligned = |rule: &Rule| place.interrupted || matches!(rule, Rule::Step(step) if step.cfa.offset % 16 == 0);
@@ -221,7 +196,7 @@ fn number(register: iced_x86::Register) -> Option<usize> {
 impl Path {
     fn at(pc: u64) -> Path {
         let registers = std::array::from_fn(|n| Value::Sum(Register(n as u8), 0));
-        Path { pc, registers, stores: Vec::new(), called_at: Vec::new(), straight: true }
+        Path { pc, registers, stores: Stores::default(), called_at: Vec::new(), straight: true }
     }
 
     /// The rule here, if this path began at the function's start.
@@ -231,8 +206,8 @@ impl Path {
         let mut step = Step::called(SP, cfa, Location::Lost);
         step.saved = CALLEE_SAVED.map(|register| {
             let original = Value::Sum(register, 0);
-            match self.stores.iter().find(|store| store.1 == original) {
-                Some(&(Value::Sum(SP, at), _)) => {
+            match self.stores.address_of(original) {
+                Some(Value::Sum(SP, at)) => {
                     i16::try_from(at.wrapping_sub(8)).map_or(Location::Lost, |at| Location::At(Base::Cfa, at))
                 }
                 _ if self.registers[usize::from(register.0)] == original => Location::Same,
@@ -298,7 +273,7 @@ impl Path {
         match (instruction.mnemonic(), whole, constant) {
             (Mnemonic::Push | Mnemonic::Pushfq, ..) => {
                 let top = self.sp().plus(-8);
-                self.store(top, whole.map_or(Value::Unknown, |n| self.registers[n]));
+                self.stores.store(top, whole.map_or(Value::Unknown, |n| self.registers[n]));
                 *self.sp() = top;
             }
             (Mnemonic::Pop | Mnemonic::Popfq, ..) => self.pop(whole),
@@ -314,7 +289,7 @@ impl Path {
                 self.registers[RAX] = Value::Constant(value);
             }
             (Mnemonic::Mov, None, None) if instruction.op0_kind() == OpKind::Memory => {
-                self.store(self.address(instruction), self.source(instruction));
+                self.stores.store(self.address(instruction), self.source(instruction));
             }
             _ => {
                 for used in effects.info(instruction).used_registers() {
@@ -329,7 +304,7 @@ impl Path {
 
     fn source(&self, instruction: &Instruction) -> Value {
         match instruction.op1_kind() {
-            OpKind::Memory => self.load(self.address(instruction)),
+            OpKind::Memory => self.stores.load(self.address(instruction)),
             _ => self.whole_register(instruction.op1_register()),
         }
     }
@@ -345,24 +320,11 @@ impl Path {
         self.whole_register(instruction.memory_base()).plus(instruction.memory_displacement64() as i64)
     }
 
-    fn store(&mut self, address: Value, value: Value) {
-        if let Some(earlier) = self.stores.iter_mut().find(|store| store.0 == address) {
-            earlier.1 = value;
-        } else if matches!(address, Value::Sum(..)) && self.stores.len() < MAX_STORES {
-            self.stores.push((address, value));
-        }
-    }
-
-    fn load(&self, address: Value) -> Value {
-        let Value::Sum(base, offset) = address else { return Value::Unknown };
-        self.stores.iter().find(|store| store.0 == address).map_or(Value::Loaded(base, offset), |store| store.1)
-    }
-
     fn pop(&mut self, into: Option<usize>) {
         let top = *self.sp();
         *self.sp() = top.plus(8);
         if let Some(n) = into {
-            self.registers[n] = self.load(top);
+            self.registers[n] = self.stores.load(top);
         }
     }
 
@@ -375,7 +337,7 @@ impl Path {
         for (register, location) in CALLEE_SAVED.into_iter().zip(step.saved) {
             restored[usize::from(register.0)] = match location {
                 Location::Same => of(register),
-                Location::At(base, offset) => self.load(sum(base, offset)),
+                Location::At(base, offset) => self.stores.load(sum(base, offset)),
                 Location::Is(base, 0) => {
                     if let Base::Register(base) = base {
                         of(base)
@@ -410,7 +372,7 @@ impl Path {
             _ => None,
         };
         let mut step = Step::called(base, cfa, Location::Lost);
-        step.return_address = locate(self.load(slot))?;
+        step.return_address = locate(self.stores.load(slot))?;
         step.saved = CALLEE_SAVED.map(|register| match self.registers[usize::from(register.0)] {
             Value::Sum(from, 0) if from == register => Location::Same,
             value => locate(value).unwrap_or(Location::Lost),

@@ -1,33 +1,19 @@
-//! Holding a function's CFI against its instructions, and correcting it where they contradict it.
-//!
-//! Hand-written assembly often pushes registers under a bare `.cfi_startproc`, or has one rule for an interpreter and
-//! all its helpers. Such a rule may well lead to a real return address, only not the caller's, so a walk cannot notice.
-//! Hence all code is decoded once, as its rules are lowered.
+//! Correcting a function's CFI where the stack pointer drifts from it.
 
 use std::ops::Range;
 
-use gimli::Reader;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use rustc_hash::FxHashMap;
 
-use super::{
-    idioms::{is_signal_trampoline, sets_stack_pointer},
-    registers::{FP, SP},
-    simulate::{Waypoints, simulate_within},
-};
+use super::{idioms::sets_stack_pointer, simulate::simulate_within};
 use crate::{
-    bytes::Section,
-    cursor::CodeAddress,
+    arch::{
+        registers::{FP, SP},
+        symbolic::Waypoints,
+        verifier::{Rows, Verifier},
+    },
     rule::{Emit, Entry, Location, Rule, RuleSource, Step},
 };
-
-const MAX_FUNCTION_BYTES: u64 = 1 << 20;
-/// For one region of code: the functions that reach into it, and the instructions followed in those that are wrong.
-const MAX_BYTES: u64 = 2 * MAX_FUNCTION_BYTES + (1 << crate::rule::REGION_BITS);
-const MAX_INSTRUCTIONS: usize = 1 << 19;
-
-/// A function's rules, in order.
-pub(crate) type Rows = [(Range<u64>, Option<Entry>)];
 
 /// How far the stack pointer has moved without the CFI saying so.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,85 +41,55 @@ struct Line<'a> {
     drift: Drift,
 }
 
-/// Checks the functions of one region.
-pub(crate) struct Verifier<'a> {
-    code: &'a [Section],
-    bytes_left: u64,
-    instructions_left: usize,
+pub(crate) fn verify(
+    verifier: &mut Verifier<'_>,
+    function: Range<u64>,
+    bytes: &[u8],
+    rows: &Rows,
+    emit: Emit<'_>,
+) -> bool {
+    let (mut is_doubtful, mut last) = (false, None);
+    for line in lines(bytes, function.start, rows) {
+        let returns_from_frame = line.instruction.mnemonic() == Mnemonic::Ret
+            && line.rule.is_some_and(|rule| (rule.cfa.register, rule.cfa.offset) != (SP, 8));
+        is_doubtful |= line.drift != NO_DRIFT || returns_from_frame;
+        last = Some(line.instruction);
+    }
+    if is_doubtful {
+        correct(verifier, &function, &Vec::from_iter(lines(bytes, function.start, rows)), rows.len() == 1, emit);
+    }
+    // The last byte must not be one at which a thread can be interrupted, unless that is a `ret`.
+    let is_told_apart = |last: Instruction| last.mnemonic() == Mnemonic::Ret || last.len() > 1;
+    last.is_some_and(|last| is_told_apart(last) && !last.is_invalid() && last.mnemonic() != Mnemonic::Call)
+        && rows.last().and_then(ordinary).is_some()
 }
 
-impl Verifier<'_> {
-    pub fn new(code: &[Section]) -> Verifier<'_> {
-        Verifier { code, bytes_left: MAX_BYTES, instructions_left: MAX_INSTRUCTIONS }
+/// Works backwards from the instructions whose frame is beyond doubt. With `has_one_rule`, nobody has described the
+/// function. Otherwise a compiler probably has, and only its inline assembly is in doubt.
+fn correct(verifier: &mut Verifier<'_>, function: &Range<u64>, lines: &[Line<'_>], has_one_rule: bool, emit: Emit<'_>) {
+    let before = |index: usize| index.checked_sub(1).map(|index| &lines[index].instruction);
+    let mut known = Waypoints::from_iter([(function.end, None)]);
+    for (index, line) in lines.iter().enumerate() {
+        known.extend(anchor(line, before(index), has_one_rule).map(|rule| (line.instruction.ip(), rule)));
     }
+    for (index, line) in lines.iter().enumerate().rev() {
+        let Line { instruction, rule, drift } = *line;
+        let found = known.get(&instruction.ip()).copied().unwrap_or_else(|| {
+            simulate_within(verifier.code, function, instruction.ip(), &known, &mut verifier.instructions_left)
+                .filter(|found| instruction.mnemonic() != Mnemonic::Call || has_returned(line, found))
+        });
+        known.insert(instruction.ip(), found);
 
-    /// Whether there is time for a function of this size.
-    pub fn admits(&mut self, bytes: u64) -> bool {
-        let left = self.bytes_left.checked_sub(bytes).filter(|_| bytes <= MAX_FUNCTION_BYTES);
-        self.bytes_left = left.unwrap_or(self.bytes_left);
-        left.is_some()
-    }
-
-    /// Emits the rules that replace wrong ones. `adjoins_next` says that another function starts at this one's end.
-    pub fn verify(&mut self, function: Range<u64>, rows: &Rows, adjoins_next: bool, emit: Emit<'_>) -> Option<()> {
-        let bytes = self.code.iter().find_map(|segment| {
-            let mut bytes = segment.bytes.from_offset(function.start.checked_sub(segment.address)? as usize).ok()?;
-            bytes.split((function.end - function.start) as usize).ok()
-        })?;
-        let bytes = bytes.to_slice().ok()?;
-        let (mut is_doubtful, mut last) = (false, None);
-        for line in lines(&bytes, function.start, rows) {
-            let returns_from_frame = line.instruction.mnemonic() == Mnemonic::Ret
-                && line.rule.is_some_and(|rule| (rule.cfa.register, rule.cfa.offset) != (SP, 8));
-            is_doubtful |= line.drift != NO_DRIFT || returns_from_frame;
-            last = Some(line.instruction);
-        }
-        if is_doubtful {
-            self.correct(&function, &Vec::from_iter(lines(&bytes, function.start, rows)), rows.len() == 1, emit);
-        }
-
-        // A return address is looked up one byte back. If that is here, and no call, the next function was planted.
-        let (last, source) = (last?, rows.last()?.1?.source);
-        let is_told_apart = last.mnemonic() == Mnemonic::Ret || last.len() > 1;
-        if adjoins_next
-            && is_told_apart
-            && !last.is_invalid()
-            && last.mnemonic() != Mnemonic::Call
-            && ordinary(rows.last()?).is_some()
-            && !is_signal_trampoline(self.code, CodeAddress { pc: function.end, interrupted: false })
-        {
-            emit(function.end - 1..function.end, Some(Entry { rule: Rule::Planted, source }));
-        }
-        Some(())
-    }
-
-    /// Works backwards from the instructions whose frame is beyond doubt. With `has_one_rule`, nobody has described the
-    /// function. Otherwise a compiler probably has, and only its inline assembly is in doubt.
-    fn correct(&mut self, function: &Range<u64>, lines: &[Line<'_>], has_one_rule: bool, emit: Emit<'_>) {
-        let before = |index: usize| index.checked_sub(1).map(|index| &lines[index].instruction);
-        let mut known = Waypoints::from_iter([(function.end, None)]);
-        for (index, line) in lines.iter().enumerate() {
-            known.extend(anchor(line, before(index), has_one_rule).map(|rule| (line.instruction.ip(), rule)));
-        }
-        for (index, line) in lines.iter().enumerate().rev() {
-            let Line { instruction, rule, drift } = *line;
-            let found = known.get(&instruction.ip()).copied().unwrap_or_else(|| {
-                simulate_within(self.code, function, instruction.ip(), &known, &mut self.instructions_left)
-                    .filter(|found| instruction.mnemonic() != Mnemonic::Call || has_returned(line, found))
-            });
-            known.insert(instruction.ip(), found);
-
-            // Where corosensei comes back from a coroutine, its trampoline's CFI has already made up for this `pop`.
-            let may_be_made_up_for = !has_one_rule
-                && instruction.mnemonic() == Mnemonic::Pop
-                && before(index).is_some_and(|at| at.flow_control() == FlowControl::IndirectCall || ends_run(at));
-            let better = match (rule, found) {
-                (Some(rule), Some(found)) if differ(rule, &found, drift) && !may_be_made_up_for => Rule::Step(found),
-                (Some(_), None) if has_one_rule && drift.contradicts() => Rule::Unknown,
-                _ => continue,
-            };
-            emit(instruction.ip()..instruction.next_ip(), Some(Entry { rule: better, source: RuleSource::Code }));
-        }
+        // Where corosensei comes back from a coroutine, its trampoline's CFI has already made up for this `pop`.
+        let may_be_made_up_for = !has_one_rule
+            && instruction.mnemonic() == Mnemonic::Pop
+            && before(index).is_some_and(|at| at.flow_control() == FlowControl::IndirectCall || ends_run(at));
+        let better = match (rule, found) {
+            (Some(rule), Some(found)) if differ(rule, &found, drift) && !may_be_made_up_for => Rule::Step(found),
+            (Some(_), None) if has_one_rule && drift.contradicts() => Rule::Unknown,
+            _ => continue,
+        };
+        emit(instruction.ip()..instruction.next_ip(), Some(Entry { rule: better, source: RuleSource::Code }));
     }
 }
 
@@ -264,6 +220,7 @@ fn differ(rule: &Step, found: &Step, drift: Drift) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{arch::Machine, bytes::Section};
 
     /// The corrections of a function whose CFI has these depths from these addresses on: a depth, or 0 for no rule.
     fn corrections(code: &[u8], depths: &[(u64, i32)]) -> Vec<(u64, i32)> {
@@ -272,7 +229,7 @@ mod tests {
             |depth| Entry { rule: Rule::Step(Step::called(SP, depth, Location::Same)), source: RuleSource::EhFrame };
         let rows = Vec::from_iter(depths.iter().zip(ends).map(|(&(at, depth), end)| (at..end, Some(entry(depth)))));
         let (sections, mut found) = ([Section { address: 0, bytes: code.to_vec().into() }], Vec::new());
-        Verifier::new(&sections).verify(0..code.len() as u64, &rows, false, &mut |range, entry| {
+        Verifier::new(Machine::X86_64, &sections).verify(0..code.len() as u64, &rows, false, &mut |range, entry| {
             found
                 .insert(0, (range.start, if let Rule::Step(step) = entry.unwrap().rule { step.cfa.offset } else { 0 }));
         });

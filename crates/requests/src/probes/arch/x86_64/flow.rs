@@ -1,5 +1,4 @@
-//! The instructions that control flow reaches from a function's entry. Any other byte of its symbol may be data, which
-//! a probe would change.
+//! Following a function, whose instructions cannot be told from data, or even found, but by a way that leads to them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,28 +8,11 @@ use std::{
 use iced_x86::{Decoder, FlowControl, Instruction, Mnemonic, Register};
 use rustc_hash::FxHashMap;
 
-use super::instructions::{Comeback, Effects, address_taken, callee, falls_through, is_call, is_padding, jump_target};
+use super::instructions::{Effects, address_taken, callee, falls_through, is_call, is_padding, jump_target};
+use crate::probes::arch::isa::{Comeback, Image, MAX_BYTES, MAX_PIECES};
 
-/// Of one function: its cold parts, and the functions that it ends by jumping to.
-const MAX_PIECES: usize = 32;
-const MAX_BYTES: u64 = 8 << 20;
 const MAX_PASSES: usize = 4;
 const MAX_INDIRECT_JUMPS: usize = 2000;
-
-/// What following a function needs to know of its file.
-pub trait Image {
-    /// Code or data.
-    fn read(&self, range: Range<u64>) -> Option<Vec<u8>>;
-    fn is_position_independent(&self) -> bool;
-    /// The code that one unwind entry covers, unless it is a stub that leads to another file.
-    fn piece_around(&mut self, address: u64) -> Option<Range<u64>>;
-    /// Whether more than the return address is on the stack there, if an unwind table says.
-    fn has_frame(&mut self, address: u64) -> Option<bool>;
-    /// Where exceptions come into the piece. `None` if that cannot be told.
-    fn landing_pads(&mut self, piece: &Range<u64>) -> Option<Vec<u64>>;
-    /// `callee` is a function, a stub or a slot of the GOT.
-    fn comeback(&mut self, callee: u64) -> Comeback;
-}
 
 struct Piece {
     range: Range<u64>,
@@ -65,9 +47,9 @@ pub struct Body {
 }
 
 /// One attempt to follow a function.
-struct Pass<'a, I> {
+struct Pass<'a> {
     body: Body,
-    image: &'a mut I,
+    image: &'a mut dyn Image,
     /// Each address with the one that leads to it.
     pending: Vec<(u64, Option<u64>)>,
     indirect_jumps: Vec<u64>,
@@ -77,13 +59,11 @@ struct Pass<'a, I> {
 }
 
 impl Body {
-    /// `also` is an instruction that is known to be run. `has_unseen_entries` is for a runtime that resumes a function
-    /// at places that no table here lists, as Go does after `recover`.
     pub fn follow(
         range: Range<u64>,
         also: Option<u64>,
         has_unseen_entries: bool,
-        image: &mut impl Image,
+        image: &mut dyn Image,
     ) -> Option<Body> {
         // Control may have run into data before the code that takes its address was seen. The next pass knows it.
         let mut taken = BTreeSet::new();
@@ -178,7 +158,7 @@ impl Body {
     }
 }
 
-impl<I: Image> Pass<'_, I> {
+impl Pass<'_> {
     /// The surer a way into code is, the sooner it is taken, since each is checked against what is known.
     fn run(&mut self) {
         let mut indirect_count = 0;

@@ -1,17 +1,13 @@
 //! What single instructions do.
 
+use dawdle_unwind::Section;
+use gimli::Reader;
 use iced_x86::{Code, Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
-/// Whether a call of some function is followed by the instruction after it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comeback {
-    Usual,
-    Never,
-    /// It takes its return address off the stack, as one does that finds data there.
-    Unknown,
-}
+use crate::probes::arch::isa::Comeback;
 
-/// By the code of a whole function.
+const DIRECT_CALL: u8 = 0xe8;
+
 pub fn comeback(address: u64, bytes: &[u8]) -> Comeback {
     let mut last = None;
     for one in Decoder::with_ip(64, bytes, address, 0).into_iter().filter(|one| !is_padding(one)) {
@@ -30,10 +26,17 @@ pub fn comeback(address: u64, bytes: &[u8]) -> Comeback {
     if last.is_some_and(|last| is_call(&last) || !falls_through(&last)) { Comeback::Never } else { Comeback::Usual }
 }
 
-/// The address of the call that ends at `address`. `bytes` are its function's, from `start` up to there.
-pub fn call_before(address: u64, start: u64, bytes: &[u8]) -> Option<u64> {
-    let last = Decoder::with_ip(64, bytes, start, 0).into_iter().last()?;
-    (is_call(&last) && last.next_ip() == address).then(|| last.ip())
+pub fn last_call(start: u64, bytes: &[u8]) -> Option<u64> {
+    Decoder::with_ip(64, bytes, start, 0).into_iter().last().filter(is_call).map(|last| last.ip())
+}
+
+pub fn after_calls_of(code: &Section, callee: u64, most: usize) -> Vec<u64> {
+    let (mut rest, mut found) = (code.bytes.clone(), Vec::new());
+    while rest.find(DIRECT_CALL).and_then(|at| rest.skip(at + 1)).is_ok() && found.len() < most {
+        let next = code.address.wrapping_add((code.bytes.len() - rest.len() + 4) as u64);
+        found.extend(rest.u32_at(0).filter(|&by| next.wrapping_add_signed((by as i32).into()) == callee).map(|_| next));
+    }
+    found
 }
 
 pub fn is_idle(one: &Instruction) -> bool {

@@ -6,9 +6,10 @@ use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 
 use super::{
-    flow::{Body, Image},
+    flow::Body,
     instructions::{Effects, address_taken, has_memory_operand},
 };
+use crate::probes::arch::isa::Image;
 
 const MAX_ENTRIES: u64 = 1 << 16;
 /// Of the instructions that are searched for where a register is set.
@@ -24,7 +25,7 @@ pub struct JumpTable {
 
 impl Body {
     /// `None` for a jump of another kind, such as a tail call through a pointer.
-    pub(super) fn jump_table(&self, jump: u64, image: &impl Image) -> Option<JumpTable> {
+    pub(super) fn jump_table(&self, jump: u64, image: &dyn Image) -> Option<JumpTable> {
         let (start, base) = self.table_of(self.at(jump)?)?;
         let (width, count, piece) =
             (if base.is_some() { 4 } else { 8 }, self.case_count(jump), self.piece_range(jump)?);

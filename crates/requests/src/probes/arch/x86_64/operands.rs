@@ -1,38 +1,19 @@
-//! Registers by name, calling conventions, and the operands of a USDT probe.
+//! What a probe on an instruction is like, and the operands of a USDT probe.
 
 use iced_x86::{Code, FlowControl, Instruction, OpKind, Register};
 
-use crate::probes::fetch::{Fetch, Operation, Rewind};
+use crate::probes::{
+    arch::isa::{self, Distance, ProbePoint},
+    fetch::{Fetch, Rewind},
+};
 
 /// By DWARF number.
 const REGISTERS: [&str; 16] =
     ["ax", "dx", "cx", "bx", "si", "di", "bp", "sp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"];
-pub const SP: u8 = 7;
-pub const RETURNED: u8 = 0;
-pub const GOROUTINE: u8 = 14;
-pub const C_ARGUMENTS: [u8; 6] = [5, 4, 1, 2, 8, 9];
-pub const GO_ARGUMENTS: [u8; 9] = [0, 3, 2, 5, 4, 8, 9, 10, 11];
-/// Of the stack pointer in a `jmp_buf`, and of glibc's mask for it from the thread pointer.
-pub const SP_IN_JUMP_BUFFER: i64 = 48;
-pub const POINTER_MASK: i64 = 0x30;
+/// Of a pointer that glibc has masked.
 pub const POINTER_ROTATION: u32 = 17;
-pub const DIRECT_CALL: u8 = 0xe8;
-
-/// An instruction to put a probe on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ProbePoint {
-    pub address: u64,
-    /// How far the stack pointer is below where it was at the function's entry.
-    pub depth: i64,
-    pub is_stepped: bool,
-    pub rewind: Rewind,
-}
 
 impl ProbePoint {
-    pub fn nop(address: u64) -> ProbePoint {
-        ProbePoint { address, depth: 0, is_stepped: false, rewind: Rewind::Never }
-    }
-
     pub(super) fn of(instruction: &Instruction, depth: i64) -> ProbePoint {
         let is_emulated = instruction.code() == Code::Push_r64
             || instruction.code() == Code::Nopd
@@ -62,20 +43,12 @@ fn register(name: &str) -> Option<u8> {
     REGISTERS.iter().position(is_meant).map(|number| number as u8)
 }
 
-/// An argument as a USDT note has it. `distance` gives a symbol's from the probe.
-pub fn usdt_argument(text: &str, distance: impl Fn(&str) -> Option<i64>) -> Option<Fetch> {
-    let (size, operand) =
-        text.split_once('@').map_or(Some((8i8, text)), |(size, rest)| Some((size.parse().ok()?, rest)))?;
-    let (bytes, is_signed) =
-        (Some(size.unsigned_abs()).filter(|&bytes| bytes.is_power_of_two() && bytes <= 8)?, size < 0);
-    let number = |text: &str| match text.strip_prefix("0x") {
-        Some(hex) => i64::from_str_radix(hex, 16).ok(),
-        None => text.parse().ok().or(text.is_empty().then_some(0)),
-    };
+pub(super) fn usdt_operand(operand: &str, distance: Distance<'_>) -> Option<(Fetch, bool)> {
+    let number = |text: &str| isa::number(text).or(text.is_empty().then_some(0));
     let Some((displacement, inside)) = operand.strip_suffix(')').and_then(|operand| operand.split_once('(')) else {
         let constant = || Some(Fetch::of(Fetch::ZERO, number(operand.strip_prefix('$')?)?));
         let whole = register(operand).map(|base| Fetch::of(base, 0)).or_else(constant)?;
-        return Some(if bytes == 8 { whole } else { whole.then(Operation::Narrow, bytes, is_signed) });
+        return Some((whole, false));
     };
     let address = match inside.split(',').collect::<Vec<_>>()[..] {
         ["%rip"] => {
@@ -91,5 +64,5 @@ pub fn usdt_argument(text: &str, distance: impl Fn(&str) -> Option<i64>) -> Opti
         },
         [] => return None,
     };
-    Some(address.then(Operation::Load, bytes, is_signed))
+    Some((address, true))
 }

@@ -5,8 +5,9 @@ use iced_x86::{Code, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use super::{
     flow::Body,
     instructions::{Effects, is_call, is_idle, jump_target},
-    operands::{ProbePoint, can_be_probed},
+    operands::can_be_probed,
 };
+use crate::probes::arch::isa::{Followed, ProbePoint, Way};
 
 /// From the thread pointer.
 const STACK_GUARD: u64 = 0x28;
@@ -15,15 +16,6 @@ const LONGEST_INSTRUCTION: u64 = 15;
 const MAX_PROLOGUE: usize = 16;
 const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
-    Return,
-    /// A jump that is followed.
-    Jump(u64),
-    /// A jump out of the file, or through a pointer.
-    Escape,
-}
 
 fn sets_frame_pointer(one: &Instruction) -> bool {
     one.mnemonic() == Mnemonic::Mov && [one.op0_register(), one.op1_register()] == [Register::RBP, Register::RSP]
@@ -34,24 +26,6 @@ fn builds_frame(one: &Instruction) -> bool {
 }
 
 impl Body {
-    /// Where each call passes once, with its arguments intact if `keeps_arguments`.
-    pub fn entry(&self, is_go: bool, keeps_arguments: bool) -> Option<ProbePoint> {
-        // A Go function starts again after it has grown its stack, so its check has to be passed first.
-        let is_in_check = |one: &&Instruction| match one.mnemonic() {
-            Mnemonic::Cmp | Mnemonic::Jbe | Mnemonic::Jb | Mnemonic::Nop => true,
-            _ => one.op0_register() == Register::R12,
-        };
-        let is_guard = |one: &&Instruction| one.memory_base() == Register::R14 && one.mnemonic() == Mnemonic::Cmp;
-        let mut guarded = self.run_from(self.start).take_while(is_in_check).skip_while(|one| !is_guard(one));
-        let passed = guarded.find(|one| is_go && jump_target(one).is_some()).map(Instruction::next_ip);
-        let first = self.run_from(passed.unwrap_or(self.start)).find(|one| !is_idle(one))?;
-        let later = if is_go { None } else { self.clear_of_breakpoints(first, keeps_arguments) };
-        later.or_else(|| self.place(first, 0))
-    }
-
-    /// A debugger cannot stop at a probe, and takes its trap for the program's own. It breaks at a function's first
-    /// instruction, after the frame pointer is set, or after the whole prologue. So this is another of the instructions
-    /// that each call begins with, and if it can be, one that the kernel emulates.
     fn clear_of_breakpoints(&self, first: &Instruction, keeps_arguments: bool) -> Option<ProbePoint> {
         let (mut effects, mut depth, mut is_in_prologue, mut places) = (Effects::new(), 0i64, true, Vec::new());
         let run = Vec::from_iter(self.run_from(first.ip()).take(MAX_PROLOGUE));
@@ -78,8 +52,34 @@ impl Body {
         places.into_iter().min_by_key(|place| place.is_stepped)
     }
 
-    /// The returns and the jumps that may be probed, and whether every way out is among them.
-    pub fn ways_out(&self) -> (Vec<(ProbePoint, Way)>, bool) {
+    /// The reached instructions that lie one after the other from `address`.
+    fn run_from(&self, address: u64) -> impl Iterator<Item = &Instruction> {
+        std::iter::successors(self.at(address), |one| self.at(one.next_ip()))
+    }
+
+    /// `None` if the byte that a probe replaces is data too, or part of another instruction.
+    fn place(&self, one: &Instruction, depth: i64) -> Option<ProbePoint> {
+        let mut near = self.reached.range(one.ip().saturating_sub(LONGEST_INSTRUCTION)..one.ip());
+        let is_shared = self.covers_data(one) || near.any(|(_, other)| other.instruction.next_ip() > one.ip());
+        (can_be_probed(one) && !is_shared).then(|| ProbePoint::of(one, depth))
+    }
+}
+
+impl Followed for Body {
+    fn entry(&self, is_go: bool, keeps_arguments: bool) -> Option<ProbePoint> {
+        let is_in_check = |one: &&Instruction| match one.mnemonic() {
+            Mnemonic::Cmp | Mnemonic::Jbe | Mnemonic::Jb | Mnemonic::Nop => true,
+            _ => one.op0_register() == Register::R12,
+        };
+        let is_guard = |one: &&Instruction| one.memory_base() == Register::R14 && one.mnemonic() == Mnemonic::Cmp;
+        let mut guarded = self.run_from(self.start).take_while(is_in_check).skip_while(|one| !is_guard(one));
+        let passed = guarded.find(|one| is_go && jump_target(one).is_some()).map(Instruction::next_ip);
+        let first = self.run_from(passed.unwrap_or(self.start)).find(|one| !is_idle(one))?;
+        let later = if is_go { None } else { self.clear_of_breakpoints(first, keeps_arguments) };
+        later.or_else(|| self.place(first, 0))
+    }
+
+    fn ways_out(&self) -> (Vec<(ProbePoint, Way)>, bool) {
         let (mut ways, mut is_complete) = (Vec::new(), !self.has_hidden_exits);
         for (&address, node) in &self.reached {
             let one = &node.instruction;
@@ -103,7 +103,7 @@ impl Body {
 
     /// The branch of the stack protector's check, if only the epilogue lies between that and the return at `address`.
     /// The kernel emulates a branch and steps a return, which in a virtual machine can cost ten times as much.
-    pub fn before_return(&self, address: u64) -> Option<ProbePoint> {
+    fn before_return(&self, address: u64) -> Option<ProbePoint> {
         let only_before = |address: u64| match self.reached.get(&address)?.predecessors[..] {
             [before] => self.at(before).filter(|one| one.next_ip() == address && !self.has_hidden_code),
             _ => None,
@@ -125,22 +125,9 @@ impl Body {
         self.place(one, depth).filter(|_| is_guard && one.mnemonic() == Mnemonic::Jne)
     }
 
-    /// The instruction at `address`, if a call returns to it.
-    pub fn after_call(&self, address: u64) -> Option<ProbePoint> {
+    fn after_call(&self, address: u64) -> Option<ProbePoint> {
         let node = self.reached.get(&address)?;
         let mut before = node.predecessors.iter().filter_map(|&before| self.at(before));
         self.place(&node.instruction, -8).filter(|_| before.any(|one| is_call(one) && one.next_ip() == address))
-    }
-
-    /// The reached instructions that lie one after the other from `address`.
-    fn run_from(&self, address: u64) -> impl Iterator<Item = &Instruction> {
-        std::iter::successors(self.at(address), |one| self.at(one.next_ip()))
-    }
-
-    /// `None` if the byte that a probe replaces is data too, or part of another instruction.
-    fn place(&self, one: &Instruction, depth: i64) -> Option<ProbePoint> {
-        let mut near = self.reached.range(one.ip().saturating_sub(LONGEST_INSTRUCTION)..one.ip());
-        let is_shared = self.covers_data(one) || near.any(|(_, other)| other.instruction.next_ip() > one.ip());
-        (can_be_probed(one) && !is_shared).then(|| ProbePoint::of(one, depth))
     }
 }

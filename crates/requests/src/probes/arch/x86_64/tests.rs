@@ -1,70 +1,16 @@
-use std::ops::Range;
-
-use super::{
-    flow::{Body, Image},
-    instructions::Comeback,
-    operands::*,
-    probe_points::Way,
+use super::ISA;
+use crate::probes::{
+    arch::{isa::ProbePoint, sample::*},
+    fetch::{Fetch, Operation, Rewind},
 };
-use crate::probes::fetch::{Fetch, Operation, Rewind};
-
-const START: u64 = 0x1000;
-/// A function that never returns.
-const ABORT: u64 = 0x2000;
-
-/// One function without unwind data, and whatever follows it.
-struct Sample {
-    bytes: Vec<u8>,
-    len: usize,
-    landing_pads: Vec<u64>,
-}
-
-impl Image for Sample {
-    fn read(&self, range: Range<u64>) -> Option<Vec<u8>> {
-        self.bytes.get(range.start.checked_sub(START)? as usize..(range.end - START) as usize).map(Vec::from)
-    }
-
-    fn is_position_independent(&self) -> bool {
-        true
-    }
-
-    fn piece_around(&mut self, _: u64) -> Option<Range<u64>> {
-        None
-    }
-
-    fn has_frame(&mut self, _: u64) -> Option<bool> {
-        None
-    }
-
-    fn landing_pads(&mut self, _: &Range<u64>) -> Option<Vec<u64>> {
-        Some(self.landing_pads.clone())
-    }
-
-    fn comeback(&mut self, callee: u64) -> Comeback {
-        if callee == ABORT { Comeback::Never } else { Comeback::Usual }
-    }
-}
 
 fn sample(code: &[u8]) -> Sample {
-    Sample { bytes: code.into(), len: code.len(), landing_pads: Vec::new() }
-}
-
-impl Sample {
-    fn body(&mut self) -> Body {
-        Body::follow(START..START + self.len as u64, None, false, self).unwrap()
-    }
-
-    /// The offsets of the returns and escapes, and whether they are all.
-    fn exits(&mut self) -> (Vec<u64>, bool) {
-        let (ways, is_complete) = self.body().ways_out();
-        let exits = ways.iter().filter(|(_, way)| matches!(way, Way::Return | Way::Escape));
-        (exits.map(|(place, _)| place.address - START).collect(), is_complete)
-    }
+    Sample { isa: ISA, bytes: code.into(), len: code.len(), landing_pads: Vec::new() }
 }
 
 #[test]
 fn usdt_operands() {
-    let read = |text| usdt_argument(text, |symbol| (symbol == "count").then_some(0x100));
+    let read = |text| ISA.usdt_argument(text, |symbol| (symbol == "count").then_some(0x100));
     assert_eq!(read("8@%rsi"), Some(Fetch::of(4, 0)));
     assert_eq!(read("-4@%r13d"), Some(Fetch::of(13, 0).then(Operation::Narrow, 4, true)));
     assert_eq!(["1@%al", "1@%sil", "2@%di"].map(|text| read(text).unwrap().base), [0, 4, 5]);

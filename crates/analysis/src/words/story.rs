@@ -1,9 +1,12 @@
 //! A part and its causes in words: a line for each step on the way to the root.
 
-use dawdle_analysis::{CallFacts, Part, PartKind, Reason, Site, roll_up};
 use dawdle_text::{count, counted, fit, fit_name, percent, time};
 
-use crate::commands::{report::chain, requests::title};
+use super::chain;
+use crate::explain::{
+    explanation::{CallFacts, Part, PartKind, Reason, Site},
+    roll_up::roll_up,
+};
 
 /// A cause that accounts for less than this many percent of the time says for how long.
 const WHOLE_PERCENT: u64 = 80;
@@ -38,6 +41,10 @@ pub fn in_a_sentence(part: &Part) -> String {
         format!("{text}{}{}", if is_open { " " } else { ", " }, line.trim())
     });
     joined.trim().into()
+}
+
+pub fn title(name: &str, activity: &str) -> String {
+    format!("{} #{activity}", fit_name(name, 70)).trim_start().into()
 }
 
 pub fn quota(cgroup: &str, quota_ns: u64, period_ns: u64) -> String {
@@ -146,11 +153,18 @@ impl Story {
     /// ` in a > b`, leaving `used` columns for other words.
     fn place(&self, site: &Site, used: usize) -> String {
         let frames = site.gist.iter().filter(|name| *name != dawdle_profile::marker::GIL);
-        let frames = Vec::from_iter(frames.map(|name| chain::without_path(name)));
+        let own = frames.clone().position(|name| Some(name) == site.function_of_line.as_ref());
+        let mut frames = Vec::from_iter(frames.map(|name| chain::without_path(name)));
         let source =
             site.line.as_ref().map(|line| format!(" ({})", fit(with_one_folder(line), 60))).unwrap_or_default();
-        let used = used + source.len();
-        let line = chain::lines(&frames, false, self.columns.saturating_sub(used + 4).max(48), 1).concat();
+        let columns = self.columns.saturating_sub(used + source.len() + 4).max(48);
+        // The function that has the line matters more than what it called.
+        while own
+            .is_some_and(|own| own + 1 < frames.len() && frames[own..].join(" > ").len() + 4 * own.min(1) > columns)
+        {
+            frames.pop();
+        }
+        let line = chain::lines(&frames, false, columns, 1).concat();
         let line = line.trim_start_matches("… > ");
         if line.is_empty() { String::new() } else { format!(" in {line}{source}") }
     }
@@ -237,7 +251,7 @@ impl Story {
     }
 }
 
-fn with_one_folder(path: &str) -> &str {
+pub fn with_one_folder(path: &str) -> &str {
     path.rmatch_indices('/').nth(1).map_or(path, |(at, _)| &path[at + 1..])
 }
 

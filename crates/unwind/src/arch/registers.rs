@@ -1,6 +1,9 @@
-//! The registers, and where calls and signals keep them.
+//! The registers that a walk follows.
 
-/// A general-purpose register, by its DWARF number.
+use super::machine::Machine;
+
+/// One of the general-purpose registers that unwind rules use. On x86-64 these are all, by their DWARF numbers. AArch64
+/// has twice as many, and those that play the same parts have the same numbers here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub u8);
 
@@ -10,44 +13,31 @@ pub type RegisterSet = u16;
 pub const REGISTER_COUNT: usize = 16;
 pub const FP: Register = Register(6);
 pub const SP: Register = Register(7);
-/// rbp, rbx and r12 to r15: hand-written code hangs frames from any of them.
+/// Where a call leaves its return address, if the machine has such a register.
+pub const LINK: Register = Register(0);
+pub const FIRST_ARGUMENT: Register = Register(5);
+/// Hand-written code hangs frames from any of them.
 pub const CALLEE_SAVED: [Register; 6] = [FP, Register(3), Register(12), Register(13), Register(14), Register(15)];
-/// r14, in which Go code keeps the running `g`.
+/// Go code keeps the running `g` in it.
 pub(crate) const GO_G: Register = CALLEE_SAVED[GO_G_AMONG_SAVED];
 pub(super) const GO_G_AMONG_SAVED: usize = 4;
-
-/// rdi, rsi, rdx, r10, r8 and r9.
-pub const SYSTEM_CALL_ARGUMENTS: [Register; 6] =
-    [Register(5), Register(4), Register(1), Register(10), Register(8), Register(9)];
-
-/// DWARF's column for the instruction pointer.
-pub(crate) const PC_COLUMN: u16 = 16;
-/// Bytes below the stack pointer that signals leave alone.
-pub const RED_ZONE: u64 = 128;
-
-/// Where a signal trampoline's stack holds each register, and the instruction pointer: `ucontext_t`'s layout.
-pub(crate) const SIGNAL_SLOTS: [u64; REGISTER_COUNT] =
-    [144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96];
-
-pub(crate) const SIGNAL_PC_SLOT: u64 = 168;
-
-impl Register {
-    pub(crate) fn from_dwarf(number: u32) -> Option<Register> {
-        (number < REGISTER_COUNT as u32).then_some(Register(number as u8))
-    }
-}
 
 /// The registers of one frame, some of which may be unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
     values: [u64; REGISTER_COUNT],
     known: RegisterSet,
+    pub machine: Machine,
 }
 
 impl Registers {
-    /// `values` by DWARF number; bit n of `known` says that value n holds.
+    /// This machine's. Bit n of `known` says that value n holds.
     pub fn new(values: [u64; REGISTER_COUNT], known: RegisterSet) -> Self {
-        Registers { values, known }
+        Registers { values, known, machine: Machine::NATIVE }
+    }
+
+    pub fn unknown(machine: Machine) -> Self {
+        Registers { machine, ..Registers::default() }
     }
 
     pub fn get(&self, register: Register) -> Option<u64> {

@@ -1,67 +1,46 @@
-//! HotSpot's frames on x86-64. `bpf/arch/x86_64_hotspot.h` is its twin in the kernel.
-//!
-//! A compiled method has no table for the instructions that build its frame and take it down, so those are recognised.
+//! x86-64.
 
 use dawdle_unwind::arch::Register;
 
-/// r13 has the caller's stack pointer until an interpreted frame has been built, and then its place in the bytecode.
-pub const BYTECODE_POINTER: Register = Register(13);
-pub const SENDER_SP: Register = Register(13);
-/// rax, while arguments and locals are moved.
-pub const POPPED_RETURN_ADDRESS: Register = Register(0);
+use super::{Built, CODE_BEFORE, Frames, Instructions};
 
-/// From an interpreted frame's pointer.
-pub const SENDER_SP_SLOT: i64 = -8;
-pub const METHOD_SLOT: i64 = -24;
-pub const BYTECODE_SLOT: i64 = -64;
-pub const INTERPRETER_FRAME_BYTES: u64 = 72;
-
-/// Of [`Instructions`], so many bytes come before the one that was about to run.
-pub const CODE_BEFORE: usize = 8;
 const LONGEST_PROLOGUE: usize = 40;
 
-pub type Instructions = [u8; 64];
+pub const FRAMES: Frames = Frames {
+    // r13
+    sender_sp: [Register(13); 2],
+    bytecode_slot: -64,
+    interpreter_frame_bytes: 72,
+    // mov rsp, [r15 + …]
+    is_return_barrier: |code| code & 0xff_ffff == 0xa7_8b49,
+    built_at: |code, left| if left > 0 { built_in_prologue(code, left as usize) } else { built_in_epilogue(code) },
+};
 
-/// How much of its frame a function has on the stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Built {
-    OnlyReturnAddress,
-    AlsoFramePointer,
-    AllButFramePointer,
-    Whole,
-}
-
-/// The stub to which a virtual thread returns for the frames that are still frozen begins `mov rsp, [r15 + …]`.
-pub fn is_return_barrier(code: u64) -> bool {
-    code & 0xff_ffff == 0xa7_8b49
-}
-
-/// `left` bytes come before the place at which the frame is complete.
-pub fn built_in_prologue(code: &Instructions, left: usize) -> Built {
+fn built_in_prologue(code: &Instructions, left: usize) -> Built {
     let (before, next) = code.split_at(CODE_BEFORE);
     let moves_fp = |code: &[u8]| matches!(code, [0x48, 0x8b, 0xec, ..] | [0x48, 0x89, 0xe5, ..]);
     let makes_room = |code: &[u8]| matches!(code, [0x48, 0x81 | 0x83, 0xec, ..]);
     if moves_fp(next) || makes_room(next) && (before.ends_with(&[0x55]) || moves_fp(&before[CODE_BEFORE - 3..])) {
-        Built::AlsoFramePointer
+        Built::OnlyRecord
     } else if left > LONGEST_PROLOGUE || (0..left).any(|at| makes_room(&next[at..])) {
-        Built::OnlyReturnAddress
+        Built::Nothing
     } else if matches!(next, [0x48, 0x89, 0x6c | 0xac, ..]) {
-        Built::AllButFramePointer
+        Built::AllButRecord
     } else {
         Built::Whole
     }
 }
 
 /// A method polls for a safepoint, and a native one for an exception, between `pop rbp` or `leave` and `ret`.
-pub fn built_in_epilogue(code: &Instructions) -> Built {
+fn built_in_epilogue(code: &Instructions) -> Built {
     match code[CODE_BEFORE - 1..] {
         [_, 0xc3, ..]
         | [0x5d | 0xc9, 0x49, 0x3b, 0xa7 | 0x67, ..]
         | [0x5d | 0xc9, 0x4d, 0x8b, 0x97, ..]
         | [0x5d | 0xc9, 0x49, 0x81 | 0x83, 0x7f, ..]
         | [_, 0x41, 0x85, 0x02, 0xc3, ..]
-        | [_, 0x0f, 0x85 | 0x87, _, _, _, _, 0xc3, ..] => Built::OnlyReturnAddress,
-        [_, 0x5d, ..] => Built::AlsoFramePointer,
+        | [_, 0x0f, 0x85 | 0x87, _, _, _, _, 0xc3, ..] => Built::Nothing,
+        [_, 0x5d, ..] => Built::OnlyRecord,
         _ => Built::Whole,
     }
 }
@@ -89,11 +68,11 @@ mod tests {
             &[0x41, 0x81, 0x7f, 0x20, 1, 0, 0, 0],
         );
         let usual = along(&[bang, &[0x55], sub, barrier], built_in_prologue);
-        assert_eq!(usual, [OnlyReturnAddress, OnlyReturnAddress, AlsoFramePointer, Whole]);
+        assert_eq!(usual, [Nothing, Nothing, OnlyRecord, Whole]);
         let leaf = along(&[&[0x48, 0x81, 0xec, 0x18, 0, 0, 0], &[0x48, 0x89, 0x6c, 0x24, 0x10]], built_in_prologue);
-        assert_eq!(leaf, [OnlyReturnAddress, AllButFramePointer]);
+        assert_eq!(leaf, [Nothing, AllButRecord]);
         let (poll, jump): (&[u8], &[u8]) = (&[0x49, 0x3b, 0xa7, 0x50, 3, 0, 0], &[0x0f, 0x87, 1, 0, 0, 0]);
         let end = along(&[&[0x48, 0x83, 0xc4, 0x30], &[0x5d], poll, jump, &[0xc3]], |code, _| built_in_epilogue(code));
-        assert_eq!(end, [Whole, AlsoFramePointer, OnlyReturnAddress, OnlyReturnAddress, OnlyReturnAddress]);
+        assert_eq!(end, [Whole, OnlyRecord, Nothing, Nothing, Nothing]);
     }
 }
