@@ -1,8 +1,6 @@
 //! Whether the page's colours can be told apart, and its text read.
 
-use serde_json::json;
-
-use super::Visit;
+use super::{Visit, in_browsers};
 
 type Rgb = [f64; 3];
 
@@ -45,30 +43,34 @@ fn contrast(colours: [Rgb; 2]) -> f64 {
 
 #[test]
 fn both_themes_are_legible_with_any_colour_blindness() {
-    let Some(mut visit) = Visit::of_shop() else { return };
-    for scheme in ["dark", "light"] {
-        let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
-        visit.browser.call("Emulation.setEmulatedMedia", media);
-        visit.browser.press("1");
-        assert_eq!(colour(&mut visit, "panel")[0] < 0.1, scheme == "dark");
-        for (set, sight) in SETS.into_iter().flat_map(|set| SIGHTS.map(|sight| (set, sight))) {
-            let seen = Vec::from_iter(set.iter().map(|name| oklab(times(sight, colour(&mut visit, name)))));
-            for (a, b) in (0..set.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-                let distance = (0..3).map(|at| (seen[a][at] - seen[b][at]).powi(2)).sum::<f64>().sqrt();
-                assert!(
-                    distance > LEAST_DISTANCE,
-                    "{scheme}: {} and {} are {distance} apart in {sight:?}",
-                    set[a],
-                    set[b]
-                );
+    in_browsers(|visit| {
+        visit.open_shop();
+        for scheme in ["dark", "light"] {
+            visit.browser.driver.prefer_dark(scheme == "dark");
+            visit.browser.press("2");
+            assert_eq!(colour(visit, "panel")[0] < 0.1, scheme == "dark");
+            for (set, sight) in SETS.into_iter().flat_map(|set| SIGHTS.map(|sight| (set, sight))) {
+                let seen = Vec::from_iter(set.iter().map(|name| oklab(times(sight, colour(visit, name)))));
+                for (a, b) in (0..set.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+                    let distance = (0..3).map(|at| (seen[a][at] - seen[b][at]).powi(2)).sum::<f64>().sqrt();
+                    assert!(
+                        distance > LEAST_DISTANCE,
+                        "{scheme}: {} and {} are {distance} apart in {sight:?}",
+                        set[a],
+                        set[b]
+                    );
+                }
+            }
+            let on_tints = SETS[1..]
+                .iter()
+                .flat_map(|set| set.iter())
+                .chain(&["more-tint", "less-tint"])
+                .map(|&tint| ["ink", tint]);
+            for pair in on_tints.chain([["quiet", "panel"], ["warning", "warning-tint"]]) {
+                assert!(contrast(pair.map(|name| colour(visit, name))) >= 4.5, "{scheme}: {pair:?}");
             }
         }
-        let on_tints =
-            SETS[1..].iter().flat_map(|set| set.iter()).chain(&["more-tint", "less-tint"]).map(|&tint| ["ink", tint]);
-        for pair in on_tints.chain([["quiet", "panel"], ["warning", "warning-tint"]]) {
-            assert!(contrast(pair.map(|name| colour(&mut visit, name))) >= 4.5, "{scheme}: {pair:?}");
-        }
-    }
-    visit.browser.press("t");
-    assert!(colour(&mut visit, "panel")[0] < 0.1);
+        visit.browser.press("t");
+        assert!(colour(visit, "panel")[0] < 0.1);
+    });
 }

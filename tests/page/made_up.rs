@@ -91,6 +91,11 @@ impl Script {
         self.writer.request(&change(parts::request(PID, activity, name, Stint { tid, from_ns, to_ns })));
     }
 
+    pub fn checkpoint(&mut self, at: u64) {
+        self.writer.checkpoint(START_NS + at * MS, &Counters::default());
+        self.writer.flush().unwrap();
+    }
+
     pub fn finish(self, at: u64, lost: u64) {
         let counter = format!("{}ring_full{}", counter::LOST, self.suffix);
         parts::finish(self.writer, START_NS + at * MS, [(counter, lost)]);

@@ -23,11 +23,13 @@ export const isInRange = ({ start, latency }) => start < state.to && start + lat
 export const hasChosenName = ({ name }) => state.requestName === 0 || name === state.requestName;
 
 /** Counts and percentiles of the chosen range, as far as the sample tells them.
- * @param {Sampled[]} cloud @returns {RequestGroup[]} */
-export function estimateGroups(cloud) {
+ * @param {Sampled[]} cloud @param {Explained[]} explained @returns {RequestGroup[]} */
+export function estimateGroups(cloud, explained) {
   /** @type {Map<number, Sampled[]>} */
   const byName = new Map();
-  for (const request of cloud.filter(isInRange)) {
+  // The slowest need not be in the sample. They add nothing to a count, but must not be above its maximum.
+  const slow = explained.filter(({ outcome }) => outcome === "done").map((request) => ({ ...request, weight: 0 }));
+  for (const request of [...cloud, ...slow].filter(isInRange).sort((a, b) => a.latency - b.latency)) {
     if (!byName.get(request.name)?.push(request)) byName.set(request.name, [request]);
   }
   const groups = [...byName].map(([name, requests]) => {
@@ -40,7 +42,8 @@ export function estimateGroups(cloud) {
       };
       return (requests.find(reaches) ?? requests[requests.length - 1]).latency;
     };
-    return { name, count, latencies: [0.5, 0.99, 1].map(percentile) };
+    const longest = requests[requests.length - 1].latency;
+    return { name, count: Math.max(1, count), latencies: [percentile(0.5), percentile(0.99), longest] };
   });
   return groups.sort((a, b) => b.count - a.count);
 }

@@ -5,7 +5,7 @@ import { Flame } from "./flame.js";
 import { counted } from "./format.js";
 import { Search } from "./search.js";
 import { Paths } from "./stacks.js";
-import { derived, state, watch } from "./state.js";
+import { derived, soon, state, update, watch } from "./state.js";
 import { Tree } from "./tree.js";
 
 /** @import {Look} from "./flame.js" */
@@ -14,6 +14,10 @@ import { Tree } from "./tree.js";
 /** What the tree's two channels, before and after, count for in a width.
  * @type {Record<string, number[]>} */
 const WIDTHS = { both: [0.5, 0.5, 0, 0], before: [1, 0, 0, 0], after: [0, 1, 0, 0] };
+
+/** The graph that has a listed change.
+ * @param {DiffPayload["changes"][0]} change */
+const graphFor = ({ kind }) => (kind === "wait" ? "blocked" : kind === "function" ? "cpu" : "");
 
 /** @param {Change} change @param {(weight: number) => string} amount */
 export function changeWords({ before_ns: before, after_ns: after }, amount) {
@@ -24,16 +28,24 @@ export function changeWords({ before_ns: before, after_ns: after }, amount) {
 }
 
 /** Node n of the graph is the rows 2n and 2n + 1, which end at it.
- * @param {() => {graph: DiffGraph, tree: Tree}} shown @param {(weight: number) => string} amount @returns {Look} */
-function diffLook(shown, amount) {
+ * @param {() => {graph: DiffGraph, tree: Tree}} shown @param {(weight: number) => string} amount
+ * @param {(node: TreeNode) => Change | undefined} listed Its function's change in the list. @returns {Look} */
+function diffLook(shown, amount, listed) {
   /** @param {TreeNode} node */
   const factsOf = (node) => {
     const { graph, tree } = shown();
     const index = tree.rowAt(tree.own(node).first) >> 1;
     const [before_ns, after_ns] = [tree.total(node, 0), tree.total(node, 1)];
+    // A function may have changed for certain, and yet by too little under any one caller.
+    const inAll = listed(node)?.verdict === (after_ns > before_ns ? "more" : "less") ? listed(node) : undefined;
     /** @type {Change} */
-    const change = { before_ns, after_ns, verdict: graph.verdicts[index] ?? "noise" };
-    return { ...change, noise: graph.noise[index], events: graph.events[index] };
+    const change = { before_ns, after_ns, verdict: graph.verdicts[index] ?? inAll?.verdict ?? "noise" };
+    return {
+      ...change,
+      inAll: graph.verdicts[index] ? undefined : inAll,
+      noise: graph.noise[index],
+      events: graph.events[index],
+    };
   };
   return {
     bands(node) {
@@ -55,7 +67,8 @@ function diffLook(shown, amount) {
         ["After", amount(facts.after_ns), after],
       ];
       const side = facts.verdict === "noise" ? "within" : "beyond";
-      const verdict = facts.noise === null ? "too few events to tell" : `${side} the noise of ±${amount(facts.noise)}`;
+      const here = facts.noise === null ? "too few events to tell" : `${side} the noise of ±${amount(facts.noise)}`;
+      const verdict = facts.inAll ? `part of ${changeWords(facts.inAll, amount)} under all its callers` : here;
       return [table([], rows), el("div", "", el("b", "", changeWords(facts, amount)), `: ${verdict}`)];
     },
     whyEmpty: () => `There is no such time ${state.width === "both" ? "on either side" : state.width}.`,
@@ -63,7 +76,7 @@ function diffLook(shown, amount) {
 }
 
 /** @param {DiffPayload} payload @param {(weight: number) => string} amount */
-export function diffFlame({ stacks, graphs }, amount) {
+export function diffFlame({ stacks, graphs, changes }, amount) {
   const paths = new Paths(stacks);
   const root = paths.add("all", "group");
   const chosen = derived(["show", "inverted"], () => {
@@ -74,16 +87,35 @@ export function diffFlame({ stacks, graphs }, amount) {
     return { graph, weights, tree: new Tree([...weights.keys()], stackOf, root) };
   });
   let shown = chosen();
+  const listed = (/** @type {TreeNode} */ node) =>
+    changes.find((it) => graphFor(it) === state.show && it.names[0] === paths.name(node.frame))?.change;
   const flame = new Flame(
     paths,
-    diffLook(() => shown, amount),
+    diffLook(() => shown, amount, listed),
   );
-  const search = new Search(flame);
-  watch(["show", "inverted", "width"], () => {
+  const search = new Search(flame, (marked) => {
+    const rows = flame.tree.rowsWith(marked);
+    return flame.tree.sumWhere(flame.tree.root, (row) => rows[row]);
+  });
+  /** Brings into sight the frame of that name whose time changed the most.
+   * @param {DiffPayload["changes"][0]} change */
+  const reveal = (change) => {
+    update({ show: graphFor(change) });
+    const goThere = () => {
+      const { tree } = flame;
+      const growth = (/** @type {TreeNode} */ node) => Math.abs(tree.total(node, 1) - tree.total(node, 0));
+      const marked = Uint8Array.from(paths.frames, ({ name }) => Number(name === change.names[0]));
+      const [node] = tree.nodesWith(marked).sort((a, b) => growth(b) - growth(a));
+      flame.sheet.redraw();
+      if (node) flame.goTo(node);
+    };
+    soon(goThere);
+  };
+  watch(["show", "inverted", "width", "zoom", "search"], () => {
     shown = chosen();
     shown.tree.weigh(shown.weights, WIDTHS[state.width]);
     flame.show(shown.tree);
     search.refresh();
   });
-  return { flame, search };
+  return { flame, search, reveal };
 }

@@ -1,5 +1,6 @@
 // The page of a comparison, put together.
 
+import { flameSpellings, keepInAddress, oneOf } from "./address.js";
 import { choice, toggle } from "./controls.js";
 import { changeWords, diffFlame } from "./diff_flame.js";
 import { button, el } from "./dom.js";
@@ -8,8 +9,6 @@ import { amountOf, counted, shortName, time } from "./format.js";
 import { pageHeader } from "./header.js";
 import { state, update } from "./state.js";
 import { swatch } from "./theme.js";
-
-/** @import {Search} from "./search.js" */
 
 /** @param {Change} change @param {(weight: number) => string} amount @param {Node} title */
 function changeLines(change, amount, title) {
@@ -20,16 +19,18 @@ function changeLines(change, amount, title) {
 }
 
 /** A click on a function or a wait finds it in the graph.
- * @param {DiffPayload} payload @param {(weight: number) => string} amount @param {Search} search */
-function changeList({ running, queued, blocked, changes, per }, amount, search) {
+ * @param {DiffPayload} payload @param {(weight: number) => string} amount
+ * @param {(change: DiffPayload["changes"][0]) => void} reveal */
+function changeList({ running, queued, blocked, changes, per }, amount, reveal) {
   const total = (/** @type {string} */ label, /** @type {Change | null} */ change) =>
     change && changeLines(change, amount, el("span", "", label));
   /** @param {DiffPayload["changes"][0]} listed */
-  const line = ({ kind, names, measure, change }) => {
+  const line = (listed) => {
+    const { kind, names, measure, change } = listed;
     const label = kind === "request" ? names[0] : names.map(shortName).join(" › ");
     const find = () => {
-      update({ show: kind === "wait" ? "blocked" : "cpu" });
-      search.find(names[0] ?? "");
+      update({ search: names[0] ?? "" });
+      reveal(listed);
     };
     const name = kind === "request" ? label : button("link", `Find ${names[0]}`, find, label);
     const title = el("span", "", name, el("span", "quiet", ` ${measure}`));
@@ -58,7 +59,15 @@ export function diffPage(payload) {
     change && change.verdict !== "noise" ? Math.abs(change.after_ns - change.before_ns) : 0;
   state.show = growth(blocked) > growth(running) ? "blocked" : "cpu";
   const amount = amountOf(payload.unit);
-  const { flame, search } = diffFlame(payload, amount);
+  const { flame, search, reveal } = diffFlame(payload, amount);
+  const [largest] = payload.changes
+    .filter(({ kind }) => kind !== "request")
+    .sort((a, b) => growth(b.change) - growth(a.change));
+  if (largest) state.show = largest.kind === "wait" ? "blocked" : "cpu";
+  const [shows, isFresh] = [payload.graphs.map(({ show }) => show), location.hash.length <= 1];
+  keepInAddress({ show: oneOf(...shows), width: oneOf("both", "before", "after"), ...flameSpellings(flame.paths) });
+  // Its callers may fill the first screen.
+  if (largest && isFresh) reveal(largest);
   const lack = !blocked && "Only running time can be compared";
   const toolbar = [
     choice("show", "", [
@@ -84,6 +93,6 @@ export function diffPage(payload) {
   );
   return [
     ...pageHeader(title, facts, [], notices, FLAME_GESTURES),
-    el("section", "diff-panel", panel, changeList(payload, amount, search)),
+    el("section", "diff-panel", panel, changeList(payload, amount, reveal)),
   ];
 }

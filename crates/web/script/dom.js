@@ -65,6 +65,7 @@ export function showTooltip(event, children) {
 export function hideTooltip() {
   tooltip.hidden = true;
 }
+addEventListener("keydown", hideTooltip, true);
 
 /** @param {HTMLElement} element @param {(event: MouseEvent) => Child[]} describe */
 export function withTooltip(element, describe) {

@@ -1,11 +1,13 @@
 // A flame graph, with its root at the top: layout, drawing, zoom and the arrow keys. What the colours mean is up to
 // its `Look`.
 
-import { attributed, el, fill, withTooltip } from "./dom.js";
+import { shortcut } from "./controls.js";
+import { copyButton } from "./copy.js";
+import { attributed, button, el, fill, withTooltip } from "./dom.js";
 import { Sheet } from "./sheet.js";
-import { soon } from "./state.js";
+import { soon, state, update } from "./state.js";
 import { paint } from "./theme.js";
-import { Tree } from "./tree.js";
+import { framesTo, Tree } from "./tree.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Paths} from "./stacks.js" */
@@ -23,6 +25,11 @@ import { Tree } from "./tree.js";
 
 const FRAME_HEIGHT = 19;
 const NARROWEST = 1.5;
+const LANGUAGES = {
+  python: { tag: "py", title: "Python" },
+  java: { tag: "java", title: "Java" },
+  javascript: { tag: "js", title: "JavaScript" },
+};
 
 export class Flame {
   tree = new Tree([], () => ({ channel: 0, frames: [] }), 0);
@@ -33,13 +40,20 @@ export class Flame {
   marked = /** @type {Uint8Array | null} */ (null);
   /** @type {Box[][]} */
   #levels = [];
+  /** The zoom that `zoomed` was found for. */
+  #zoom = state.zoom;
 
   /** @param {Paths} paths @param {Look} look */
   constructor(paths, look) {
     this.paths = paths;
     this.look = look;
     this.sheet = new Sheet("flame", "Flame graph. Arrow keys move, and Enter zooms", () => this.#draw());
-    this.status = attributed(el("div", "status"), { role: "status" });
+    this.words = attributed(el("span"), { role: "status" });
+    const stack = () => framesTo(this.current ?? this.zoomed).map((frame) => paths.name(frame));
+    this.copy = copyButton("Copy the stack", "Copy the frames down to this one as text", () => stack().join("\n"));
+    this.zoomOut = button("chip", "Zoom out (Esc)", () => this.zoom(this.tree.root));
+    this.status = el("div", "status", this.words, this.copy, this.zoomOut);
+    shortcut("Escape", "Zoom out; in a search, clear it", () => this.zoom(this.tree.root));
     const { canvas, element } = this.sheet;
     element.tabIndex = 0;
     element.addEventListener("keydown", (event) => this.#press(event));
@@ -51,29 +65,61 @@ export class Flame {
     });
   }
 
-  /** Shows a tree that has been weighed.
+  /** Shows a tree that has been weighed, as the state's zoom has it.
    * @param {Tree} tree */
   show(tree) {
-    if (tree !== this.tree) {
-      [this.tree, this.zoomed, this.current] = [tree, tree.root, null];
-      this.sheet.element.scrollTop = 0;
+    if (tree !== this.tree || state.zoom !== this.#zoom) {
+      [this.tree, this.#zoom] = [tree, state.zoom];
+      this.zoomed = this.#nodeLike(state.zoom);
+      this.current = this.zoomed.parent && this.zoomed;
+      this.#scrollTo(this.zoomed);
     }
     soon(this.sheet.redraw);
   }
 
+  /** The frames may be a path of another view. Then it is the innermost of them that this view has, among the callers
+   * that are most like them.
+   * @param {number[]} frames */
+  #nodeLike(frames) {
+    const { tree, paths } = this;
+    const [names, name] = [
+      frames.map((frame) => paths.name(frame)),
+      (/** @type {TreeNode} */ it) => paths.name(it.frame),
+    ];
+    let exact = /** @type {TreeNode | undefined} */ (tree.root);
+    for (const wanted of names) exact = exact && tree.children(exact).find((child) => name(child) === wanted);
+    if (exact && (exact === tree.root || tree.sum(exact) > 0)) return exact;
+    const likeness = (/** @type {TreeNode} */ node) => framesTo(node).filter((frame) => frames.includes(frame)).length;
+    for (const wanted of names.reverse()) {
+      const marked = Uint8Array.from(paths.frames, (frame) => Number(frame.name === wanted && frame.kind !== "waking"));
+      const [best] = tree.nodesWith(marked).sort((a, b) => likeness(b) - likeness(a));
+      if (best) return best;
+    }
+    return tree.root;
+  }
+
   /** @param {TreeNode} node */
   zoom(node) {
-    this.zoomed = node;
-    this.goTo(node);
+    if (node !== this.zoomed) {
+      [this.zoomed, this.#zoom] = [node, framesTo(node)];
+      update({ zoom: this.#zoom });
+    }
+    this.current = node;
+    this.#scrollTo(node);
   }
 
   /** Makes it current, and brings it into sight.
    * @param {TreeNode} node */
   goTo(node) {
-    this.current = node;
     const isDrawn = () => this.#layOut()[node.depth]?.some((box) => box.node === node);
-    if (!isDrawn()) this.zoomed = this.tree.root;
-    if (!isDrawn()) this.zoomed = node;
+    if (!isDrawn()) this.zoom(this.tree.root);
+    if (!isDrawn()) this.zoom(node);
+    this.current = node;
+    this.#scrollTo(node);
+  }
+
+  /** @param {TreeNode} node */
+  #scrollTo(node) {
     const { element, content } = this.sheet;
     const y = node.depth * FRAME_HEIGHT;
     content.style.height = `${this.#layOut().length * FRAME_HEIGHT}px`;
@@ -124,7 +170,9 @@ export class Flame {
     }
     if (end === 0) sheet.text("quiet", this.look.whyEmpty(), sheet.width / 2, 60, sheet.width, "center");
     const words = current && [this.paths.name(current.frame), this.look.figure(current)].filter(Boolean).join(": ");
-    fill(this.status, words ?? "Click a frame to zoom in, and one above it to zoom out.");
+    fill(this.words, words ?? "Click a frame to zoom in, and one above it to zoom out.");
+    this.copy.hidden = !current?.parent;
+    fill(this.zoomOut, `Zoomed to ${this.paths.short(this.zoomed.frame)}`).hidden = !this.zoomed.parent;
   }
 
   /** @param {Box} box @param {number} y */
@@ -133,7 +181,7 @@ export class Flame {
     const [left, height] = [Math.round(x), FRAME_HEIGHT - 1];
     const room = Math.max(1, Math.round(x + width) - left - 1);
     if (!node) return sheet.box("line", left, y, room, height);
-    const { kind, name } = paths.frames[node.frame];
+    const { kind, name, language } = paths.frames[node.frame];
     const isFaded = this.marked ? !this.marked[node.frame] : node.depth < this.zoomed.depth;
     sheet.pen.globalAlpha = isFaded ? 0.25 : 1;
     let edge = left;
@@ -141,19 +189,23 @@ export class Flame {
       if (fraction > 0) sheet.box(colour, edge, y, fraction * room, height);
       edge += fraction * room;
     }
-    if (kind === "kernel") sheet.box("wash", left, y, room, height);
+    if (kind === "kernel" || kind === "waking") sheet.box("wash", left, y, room, height);
     sheet.pen.globalAlpha = isFaded ? 0.6 : 1;
     const isEmphatic = kind === "cut" || kind === "waker";
     if (isEmphatic) sheet.box(kind === "cut" ? "warning" : "text", left, y, room, height - 4 * Number(kind === "cut"));
     const ink = isEmphatic ? "panel" : isFaded ? "text" : "ink";
+    const tag = language && room > 60 ? LANGUAGES[language].tag : "";
+    const forTag = tag ? sheet.measure(tag) + 7 : language ? Math.min(3, room) : 0;
+    sheet.box("ink", left, y, forTag, height);
+    sheet.text("on-ink", tag, left + 3.5, y + height / 2 + 0.5);
     if (room > 24) {
       // A frame that is all of its caller has nothing to add.
       const isNews = node === this.zoomed || !node.parent || this.tree.sum(node) < 0.98 * this.tree.sum(node.parent);
       const figure = room > 130 && isNews ? look.figure(node) : "";
-      const forFigure = figure ? sheet.measure(figure) + 12 : 0;
+      const forFigure = forTag + (figure ? sheet.measure(figure) + 12 : 0);
       const label = name.length < 200 && sheet.measure(name) + forFigure < room - 8 ? name : paths.short(node.frame);
       const hasFigure = figure && sheet.measure(label) + forFigure < room - 8;
-      sheet.text(ink, label, left + 4, y + height / 2 + 0.5, room - 7);
+      sheet.text(ink, label, left + forTag + 4, y + height / 2 + 0.5, room - forTag - 7);
       sheet.pen.globalAlpha *= 0.75;
       if (hasFigure) sheet.text(ink, figure, left + room - 4, y + height / 2 + 0.5, room, "right");
     }
@@ -172,14 +224,15 @@ export class Flame {
 
   /** @param {TreeNode} node */
   #describe(node) {
-    const { name, kind, module } = this.paths.frames[node.frame];
+    const { name, kind, module, language } = this.paths.frames[node.frame];
     /** @type {Partial<Record<Frame["kind"], string>>} */
     const notes = {
       kernel: "In the kernel",
+      waking: "In the thread that ended the wait. Its width is that wait, and none of its own time",
       cut: "The callers of what is under it are not known",
       waker: "What ended the wait. Its own stack follows, innermost first",
     };
-    const note = notes[kind] ?? module;
+    const note = notes[kind] ?? (language ? LANGUAGES[language].title : module);
     return [el("b", "name", name), note && el("div", "quiet", note), ...this.look.details(node)];
   }
 
@@ -196,7 +249,6 @@ export class Flame {
       ArrowLeft: () => this.goTo(beside(-1) ?? from),
       ArrowRight: () => this.goTo(beside(1) ?? from),
       Enter: () => this.zoom(from),
-      Escape: () => this.zoom(this.tree.root),
     };
     if (!acts[event.key] || event.altKey) return;
     event.preventDefault();
@@ -207,5 +259,4 @@ export class Flame {
 export const FLAME_GESTURES = [
   ["← ↑ → ↓", "Move among frames"],
   ["Enter", "Zoom to the frame; in a search, go to the next match"],
-  ["Esc", "Zoom out; in a search, clear it"],
 ];

@@ -15,6 +15,7 @@ import { Tree } from "./tree.js";
 
 /** With stacks deeper than this on average, the first screen would show only a runtime's plumbing. */
 const DEEP = 40;
+const MOST_WAKERS = 4;
 
 /** @param {number} doing */
 const isShown = (doing) =>
@@ -35,14 +36,45 @@ function framesOfRow({ sites, paths, doings }, row, queuedFrame) {
     doings[row] === RUNNING ? [] : [doings[row] === QUEUED ? sites.quota[site] || queuedFrame : sites.wait[site]];
   const own = framesOf(sites.user[site]).concat(kernel, ending);
   const hasWaker = state.wakers && doings[row] >= BLOCKED && sites.waker[site] > 0;
-  const waker = hasWaker ? [...framesOf(sites.waker_path[site]), sites.waker[site]].reverse() : [];
+  const waker = hasWaker
+    ? [...framesOf(sites.waker_path[site]).map((frame) => paths.waking(frame)), sites.waker[site]].reverse()
+    : [];
   const group = state.group === "none" ? [] : [(state.group === "thread" ? sites.family : sites.request)[site]];
   return state.inverted ? group.concat(waker, own.reverse()) : group.concat(own, waker);
 }
 
+/** The time of the rows with a marked frame in their own whole stack. So a function has one share, whatever is drawn.
+ * @param {Recording} recording @param {Tree} tree @param {ArrayLike<number>} marked @param {number} queuedFrame */
+function widthWith({ sites, paths, doings }, tree, marked, queuedFrame) {
+  const { backs, leaves } = paths.stacks;
+  const inPath = new Uint8Array(leaves.length);
+  for (let path = 1; path < leaves.length; path++) inPath[path] = marked[leaves[path]] | inPath[path - backs[path]];
+  const isIn = (/** @type {number} */ path) => inPath[path] || inPath[paths.key(path)];
+  return tree.sumWhere(tree.root, (row) => {
+    const site = row >> 1;
+    const ending = doings[row] === QUEUED ? sites.quota[site] || queuedFrame : sites.wait[site];
+    const waker = state.wakers && doings[row] >= BLOCKED ? sites.waker[site] : 0;
+    const group = state.group === "none" ? 0 : (state.group === "thread" ? sites.family : sites.request)[site];
+    return isIn(sites.user[site]) || isIn(sites.kernel[site]) || [ending, waker, group].some((it) => it && marked[it]);
+  });
+}
+
+/** The threads that ended the most of a node's waits.
+ * @param {Recording} recording @param {Tree} tree @param {TreeNode} node */
+function wakersOf({ sites, weights }, tree, { first, end }) {
+  /** @type {Map<number, number>} */
+  const totals = new Map();
+  for (let place = first; place < end; place++) {
+    const [thread, weight] = [sites.waker_thread[tree.rowAt(place) >> 1], weights()[tree.rowAt(place)]];
+    if (thread > 0 && weight > 0) totals.set(thread, (totals.get(thread) ?? 0) + weight);
+  }
+  return [...totals].sort((a, b) => b[1] - a[1]).slice(0, MOST_WAKERS);
+}
+
 /** The tree's channels are `DOINGS`.
  * @param {Recording} recording @param {() => Tree} tree @returns {Look} */
-function wallClockLook({ amount, sites, weights }, tree) {
+function wallClockLook(recording, tree) {
+  const { amount, sites, weights, paths } = recording;
   const share = (/** @type {TreeNode} */ node, /** @type {number} */ doing) =>
     tree().part(node, doing) / tree().sum(node);
   return {
@@ -60,7 +92,18 @@ function wallClockLook({ amount, sites, weights }, tree) {
       const own = state.inverted ? [] : line("Not in a callee", tree().sum(tree().own(node)));
       const inferred = tree().sumWhere(node, (row) => sites.inferred[row >> 1]);
       const doubt = `${percent(inferred, total)} of it has a caller that was inferred, and not read from a table`;
-      return [table([], [...line("In all", total), ...doings, ...own]), inferred > 0 && el("div", "quiet", doubt)];
+      const { kind } = paths.frames[node.frame];
+      const wakers = kind === "waker" ? wakersOf(recording, tree(), node) : [];
+      const isIt = Uint8Array.from(paths.frames.keys(), (frame) => Number(frame === node.frame));
+      const everywhere = kind === "user" || kind === "kernel" ? widthWith(recording, tree(), isIt, 0) : 0;
+      const more = [
+        ...(everywhere > 1.01 * total ? line("With its other callers", everywhere) : []),
+        ...wakers.flatMap(([thread, weight]) => line(`By ${paths.name(thread)}`, weight)),
+      ];
+      return [
+        table([], [...line("In all", total), ...doings, ...own, ...more]),
+        inferred > 0 && el("div", "quiet", doubt),
+      ];
     },
     whyEmpty: () =>
       weights().some((weight) => weight > 0)
@@ -137,9 +180,23 @@ export function flamePanel(recording) {
     paths,
     wallClockLook(recording, () => flame.tree),
   );
-  const search = new Search(flame);
+  const search = new Search(flame, (marked) => widthWith(recording, flame.tree, marked, queued));
   watch(
-    ["from", "to", "threads", "requestName", "show", "idle", "inverted", "wakers", "frames", "group", "tab"],
+    [
+      "from",
+      "to",
+      "threads",
+      "requestName",
+      "show",
+      "idle",
+      "inverted",
+      "wakers",
+      "frames",
+      "group",
+      "tab",
+      "zoom",
+      "search",
+    ],
     () => {
       if (state.tab !== "flame") return;
       tree().weigh(

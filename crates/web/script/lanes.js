@@ -1,6 +1,7 @@
 // A lane for each thread, over the chosen range.
 
 import { el, withTooltip } from "./dom.js";
+import { shadeGaps } from "./marks.js";
 import { drawOccupancy } from "./overview.js";
 import { GUTTER, narrowByDragging, ticksOf, timeAt, xOf } from "./range.js";
 import { Sheet } from "./sheet.js";
@@ -43,7 +44,8 @@ function describeSlice({ sites, paths, doings, payload, amount }, lane, index) {
   const length = amount(lane.weight[index]);
   const how = lane.to[index] > lane.from[index] ? ` for ${length}` : `: a sample that stands for ${length}`;
   const hasRequest = payload.requests?.groups.some((group) => group.name === sites.request[site]);
-  const waker = doing >= BLOCKED && sites.waker[site] > 0 && paths.name(sites.waker[site]).slice(1, -1);
+  const thread = sites.waker_thread[site] > 0 && `woken by ${paths.name(sites.waker_thread[site])}`;
+  const waker = doing >= BLOCKED && sites.waker[site] > 0 && (thread || paths.name(sites.waker[site]).slice(1, -1));
   return [
     el("div", "", swatch(DOINGS[doing].id), DOINGS[doing].label + how),
     hasRequest && el("div", "", `for ${paths.name(sites.request[site])}`),
@@ -68,6 +70,7 @@ export function lanesTrack(recording) {
       sheet.text("text", lane.thread.name || "[unnamed]", 12, y + height / 2 + 0.5, GUTTER - 72);
       sheet.text("quiet", String(lane.thread.tid), GUTTER - 8, y + height / 2 + 0.5, 56, "right");
       sheet.box("track", GUTTER, y, sheet.width - GUTTER, height);
+      shadeGaps(sheet, recording.payload.findings.marks, state, y, height);
       const cells = recording.occupancy([lane], state.from, state.to, columns);
       drawOccupancy(sheet, cells, { y, height, full: 1 }, DOINGS.length);
       sheet.pen.globalAlpha = 1;

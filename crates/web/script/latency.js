@@ -3,6 +3,7 @@
 import { hasChosenName, isInRange } from "./cloud.js";
 import { el, withTooltip } from "./dom.js";
 import { instant, percent, time } from "./format.js";
+import { shadeGaps } from "./marks.js";
 import { GUTTER, narrowByDragging, xOf } from "./range.js";
 import { Sheet } from "./sheet.js";
 import { state, update, watch } from "./state.js";
@@ -47,8 +48,20 @@ function drawDot(pen, colour, x, y, r) {
   pen.fill();
 }
 
+/** What the dots' shapes and colours mean. */
+export function dotLegend() {
+  const entries = Object.entries({
+    running: "running",
+    queued: "waiting for a CPU",
+    blocked: "blocked",
+    pending: "on no thread: parked, or unread",
+    unknown: "not known",
+  }).map(([colour, words]) => el("span", "", el("i", `dot ${colour}`), words));
+  return el("div", "dot-legend quiet", "A request was mostly", ...entries, el("span", "", "The shade is all requests"));
+}
+
 /** @param {Recording} recording @param {Requests} requests @param {Sampled[]} cloud */
-export function latencyTrack({ about, paths }, { explained }, cloud) {
+export function latencyTrack({ about, paths, payload }, { explained }, cloud) {
   const ends = [cloud[0], cloud.at(-1), explained[0], explained.at(-1)].flatMap((request) => request?.latency ?? []);
   const lowest = Math.log10(Math.max(1, Math.min(...ends, 1e12)));
   const highest = Math.max(lowest + 1, Math.log10(Math.max(...ends, 1)));
@@ -70,6 +83,7 @@ export function latencyTrack({ about, paths }, { explained }, cloud) {
       sheet.box("line", GUTTER, Math.round(yOf(10 ** power)), width - GUTTER, 1);
       sheet.text("quiet", instant(10 ** power, 10 ** power), GUTTER - 8, yOf(10 ** power), 56, "right");
     }
+    shadeGaps(sheet, payload.findings.marks);
     drawCloud(sheet, cloud, yOf);
     /** @type {Record<string, string>} */
     const colours = {};

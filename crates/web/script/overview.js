@@ -1,5 +1,6 @@
 // The whole recording in one strip: how many threads were busy, and which range is chosen.
 
+import { shadeGaps } from "./marks.js";
 import { GUTTER, onDrag, setRange, timeAt, xOf } from "./range.js";
 import { Sheet } from "./sheet.js";
 import { derived, state, watch } from "./state.js";
@@ -59,6 +60,7 @@ export function overviewTrack(recording) {
     if (!about.unit)
       sheet.text("quiet", `up to about ${peak.toFixed(peak < 0.95 ? 1 : 0)} at once`, 12, height / 2 + 8);
     sheet.box("track", GUTTER, 0, width - GUTTER, height);
+    shadeGaps(sheet, recording.payload.findings.marks, about);
     drawOccupancy(sheet, cells, { y: 3, height: height - 3, full: most }, IDLE);
     if (isWhole()) return;
     const [left, right] = [xOf(sheet, state.from, about), xOf(sheet, state.to, about)];

@@ -5,9 +5,11 @@ type Payload = RecordingPayload | DiffPayload;
 
 interface Frame {
   name: string;
-  /** The last four are not functions, and stand for something. */
-  kind: "user" | "kernel" | "cut" | "wait" | "waker" | "group";
+  /** A `waking` frame is a function in a waker's stack. The last four are not functions, and stand for something. */
+  kind: "user" | "kernel" | "waking" | "cut" | "wait" | "waker" | "group";
   module: string | null;
+  language?: "python" | "java" | "javascript";
+  short?: string;
 }
 
 /** Frame 0 and path 0 are "none". */
@@ -24,6 +26,10 @@ interface RecordingPayload {
   page: "recording";
   about: About;
   stats: Stats;
+  losses: { cause: string; sentence: string; remedy: string }[];
+  findings: Findings;
+  /** The critical path of a launched command that had no requests. */
+  command: Explained | null;
   stacks: Stacks;
   sites: Sites;
   /** The busiest first. A thread of which thinning left nothing has none. */
@@ -33,6 +39,19 @@ interface RecordingPayload {
   /** Set if there were too many events for a page. */
   thinned: { kept: number; all: number; threshold: number } | null;
   requests: Requests | null;
+}
+
+interface Findings {
+  sentences: string[];
+  stalls: { start: number; ns: number; tid: number | null; who: string; when: string; story: string }[];
+  marks: Mark[];
+}
+
+/** Its spans count from the start of the recording. */
+interface Mark {
+  kind: "gap" | "throttled" | "pause";
+  label: string;
+  spans: Span[];
 }
 
 interface About {
@@ -49,6 +68,7 @@ interface About {
   has_waits: boolean;
   /** It is a sum of agents' profiles, in which times and ids are made up. */
   has_timeline: boolean;
+  is_damaged: boolean;
   lacks_wakers: boolean;
   lacks_queued: boolean;
   notices: string[];
@@ -79,9 +99,10 @@ interface Sites {
   quota: number[];
   idle: number[];
   inferred: number[];
-  /** The frame that names the waker, and its path. */
+  /** The frame that names the waker, its path, and the frame that names its very thread. */
   waker: number[];
   waker_path: number[];
+  waker_thread: number[];
   family: number[];
   request: number[];
 }
@@ -130,6 +151,9 @@ interface Explained {
   name: number;
   pid: number;
   activity: string;
+  trace: string | null;
+  /** As `dawdle explain` tells it. */
+  text: string;
   start: number;
   latency: number;
   typical: number | null;
@@ -148,6 +172,8 @@ interface Occupation {
   /** The frames that matter, and the few of them that say the most. */
   path: number;
   gist: number;
+  /** The file and line in the program's own code. */
+  line: string | null;
   state: string | null;
   idle: boolean;
   open: boolean;
@@ -159,14 +185,19 @@ interface Occupation {
   /** Those that were measured. */
   spans: Span[];
   cause: Cause | null;
+  /** Its cause made it ready. */
+  is_woken: boolean;
+  /** For a call whose other side was recorded: that process, and its largest parts. */
+  server: string | null;
+  served: Part[];
 }
 
 interface Part extends Occupation {
   ns: number;
   exact: boolean;
   samples: number;
-  /** Its cause made its future ready. */
-  is_woken: boolean;
+  /** On a command's critical path. */
+  command: string | null;
 }
 
 interface Cause extends Occupation {

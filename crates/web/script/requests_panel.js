@@ -1,24 +1,46 @@
 // The chosen request's waterfall, and beside it the names and their tails.
 
-import { estimateGroups, hasChosenName, isInRange } from "./cloud.js";
+import { hasChosenName, isInRange } from "./cloud.js";
 import { choice, shortcut } from "./controls.js";
-import { attributed, button, el, fill, table } from "./dom.js";
-import { count, counted, instant, time } from "./format.js";
+import { copyButton } from "./copy.js";
+import { attributed, button, el, fill } from "./dom.js";
+import { instant, time } from "./format.js";
+import { namesCard } from "./names_table.js";
 import { setRange } from "./range.js";
-import { derived, state, update, watch } from "./state.js";
+import { findRequest } from "./recording_address.js";
+import { derived, soon, state, update, watch } from "./state.js";
 import { tailView } from "./tail.js";
-import { waterfall } from "./waterfall.js";
+import { showRequest, waterfall } from "./waterfall.js";
 import { requestTitle } from "./words.js";
 
 /** @import {Sampled} from "./cloud.js" */
 /** @import {Recording} from "./recording.js" */
 
-const MOST_NAMES = 200;
 /** @type {Record<string, string | undefined>} */
 const OUTCOMES = { open: "never ended", abandoned: "abandoned", lost: "its end may have been lost" };
 
+/** @param {About} about @param {Explained[]} explained */
+function goToRequest(about, explained) {
+  const label = "Go to a request or trace id";
+  const input = attributed(el("input"), { type: "search", placeholder: `${label}  g`, "aria-label": label });
+  const result = attributed(el("span", "found"), { role: "status" });
+  input.addEventListener("keydown", ({ key }) => {
+    const [text, request] = [input.value.trim(), key === "Enter" && findRequest(explained, input.value)];
+    const flag = /[0-9a-f]{32}/i.test(text) ? "--trace" : "--activity";
+    fill(result, key === "Enter" && !request && `It is not in this page. Try: dawdle explain ${flag} ${text}`);
+    if (request) showRequest(about, request);
+    if (request || key === "Escape") input.blur();
+  });
+  shortcut("g", label, () => {
+    update({ tab: "requests" });
+    soon(() => input.select());
+  });
+  return el("div", "search go-to", result, input);
+}
+
 /** @param {Recording} recording @param {Requests} requests */
-function requestCard({ about, paths }, { explained }) {
+function requestCard(recording, { explained }) {
+  const { about, paths } = recording;
   const card = el("div", "card request");
   const candidates = derived(["from", "to", "requestName"], () =>
     explained.filter((request) => isInRange(request) && hasChosenName(request)),
@@ -40,6 +62,7 @@ function requestCard({ about, paths }, { explained }) {
   const actions = [
     el("div", "choice", slower, faster),
     el("div", "choice", button("", "Narrow the range to the request (z)", zoom, "Zoom to it")),
+    copyButton("Copy", "Copy the explanation as text", () => state.request?.text ?? ""),
   ];
   watch(["from", "to", "requestName", "request"], () => {
     if (!state.request || !candidates().includes(state.request)) update({ request: candidates()[0] ?? null });
@@ -56,17 +79,18 @@ function requestCard({ about, paths }, { explained }) {
         el("p", "quiet", "Widen the range, or make a page of just this one with --from and --to."),
       );
     }
-    const { name, activity, latency, typical, start, outcome } = request;
+    const { name, activity, latency, typical, start, outcome, trace } = request;
     const facts = [
       typical !== null && `typically ${time(typical)}`,
       `began at ${instant(start, 1e6)}`,
       OUTCOMES[outcome],
+      trace && `trace ${trace}`,
     ];
     const title = el("h2", "", `${requestTitle(paths.name(name), activity)} took ${time(latency)}`);
     fill(heading, title, el("span", "quiet", facts.filter(Boolean).join(" · ")));
-    fill(body, waterfall(paths, request, explained));
+    fill(body, waterfall(recording, request));
   });
-  return fill(card, el("div", "card-top", heading, ...actions), body);
+  return fill(card, goToRequest(about, explained), el("div", "card-top", heading, ...actions), body);
 }
 
 /** @param {Recording} recording @param {Requests} requests */
@@ -82,7 +106,10 @@ function tailCard({ paths }, { tails, groups }) {
     const ofPercentile = tails.find(({ percentile }) => percentile === state.percentile);
     const tail = ofPercentile?.groups.find((group) => group.name === name);
     fill(heading, el("h2", "", "Tail against typical"), el("span", "quiet", `${paths.name(name)}, whatever the range`));
-    const lack = groups.some((group) => group.name === name)
+    const group = groups.find((group) => group.name === name);
+    if (group?.count === 1)
+      return void fill(body, el("p", "quiet", "There is no other request of this name to compare it with."));
+    const lack = group
       ? "The page has no tail for this name. `dawdle explain --tail --request NAME` gives it."
       : "No request of this name was done.";
     fill(body, ...(tail ? tailView(paths, tail, state.percentile) : [el("p", "quiet", lack)]));
@@ -91,32 +118,7 @@ function tailCard({ paths }, { tails, groups }) {
 }
 
 /** @param {Recording} recording @param {Requests} requests @param {Sampled[]} cloud */
-function namesCard({ about, paths }, requests, cloud) {
-  const card = el("div", "card names");
-  watch(["from", "to", "requestName", "tab"], () => {
-    if (state.tab !== "requests") return;
-    const isWhole = state.from === about.from && state.to === about.to;
-    const groups = isWhole ? requests.groups : estimateGroups(cloud);
-    const line = (/** @type {RequestGroup} */ { name, count: number, latencies }) => {
-      const isChosen = state.requestName === name;
-      const choose = () => update({ requestName: isChosen ? 0 : name });
-      const label = button("link", `Show only ${paths.name(name)}`, choose, paths.name(name) || "[unnamed]");
-      return [attributed(label, { "aria-pressed": isChosen }), count(number), ...latencies.map(time)];
-    };
-    const more = groups.length > MOST_NAMES && `And ${counted(groups.length - MOST_NAMES, "rarer name")}.`;
-    const doubt =
-      (!isWhole || requests.is_estimate) &&
-      "For part of a recording, these are estimates from a sample of the requests.";
-    const unseen = requests.has_unseen && "The probes were out for part of the time, so there were more than these.";
-    const notes = [more, doubt, unseen].map((note) => note && el("p", "quiet", note));
-    const titles = ["Name", requests.has_unseen ? "Seen" : "Count", "p50", "p99", "Max"];
-    fill(card, table(titles, groups.slice(0, MOST_NAMES).map(line)), ...notes);
-  });
-  return card;
-}
-
-/** @param {Recording} recording @param {Requests} requests @param {Sampled[]} cloud */
 export function requestsPanel(recording, requests, cloud) {
-  const left = el("div", "column", requestCard(recording, requests), namesCard(recording, requests, cloud));
-  return el("section", "requests-panel", left, tailCard(recording, requests));
+  const right = el("div", "column", namesCard(recording, requests, cloud), tailCard(recording, requests));
+  return el("section", "requests-panel", requestCard(recording, requests), right);
 }

@@ -7,6 +7,8 @@ export class Paths {
   #unrolled = [[]];
   /** @type {string[]} */
   #short = [];
+  /** @type {number[]} */
+  #waking = [];
 
   /** @param {Stacks} stacks */
   constructor(stacks) {
@@ -18,6 +20,19 @@ export class Paths {
    * @param {string} name @param {Frame["kind"]} kind */
   add(name, kind) {
     return this.frames.push({ name, kind, module: null }) - 1;
+  }
+
+  /** The same function in a waker's stack, where its width is another thread's time.
+   * @param {number} frame */
+  waking(frame) {
+    this.#waking[frame] ??= this.frames.push({ ...this.frames[frame], kind: "waking", short: this.short(frame) }) - 1;
+    return this.#waking[frame];
+  }
+
+  /** A frame of that name, or -1.
+   * @param {string} name */
+  named(name) {
+    return this.frames.findIndex((frame) => frame.name === name);
   }
 
   /** Its frames, root first. The array is shared.
@@ -44,8 +59,8 @@ export class Paths {
 
   /** @param {number} frame */
   short(frame) {
-    const { name, kind } = this.frames[frame];
-    this.#short[frame] ??= kind === "user" ? shortName(name) : name;
+    const { name, kind, short } = this.frames[frame];
+    this.#short[frame] ??= short ?? (kind === "user" ? shortName(name) : name);
     return this.#short[frame];
   }
 

@@ -1,5 +1,7 @@
 // What the reader has chosen, and who draws again when it changes.
 
+import { hideTooltip } from "./dom.js";
+
 export const state = {
   /** The range of time that everything shows. */
   from: 0,
@@ -10,7 +12,12 @@ export const state = {
   requestName: 0,
   request: /** @type {Explained | null} */ (null),
   percentile: 99,
+  sort: "count",
+  nameSearch: "",
   tab: "flame",
+  /** The frames from the root to the one that fills the flame graph. */
+  zoom: /** @type {number[]} */ ([]),
+  search: "",
   show: "all",
   idle: false,
   inverted: false,
@@ -23,6 +30,10 @@ export const state = {
 };
 
 /** @typedef {keyof typeof state} Key */
+
+/** They choose what there is to see. A zoom that was made before one of them changed might hide it.
+ * @type {Key[]} */
+const SELECTION = ["from", "to", "threads", "requestName"];
 
 /** @type {{keys: Key[], act: () => void}[]} */
 const watchers = [];
@@ -57,6 +68,8 @@ export function watch(keys, act) {
 export function update(changes) {
   const changed = /** @type {Key[]} */ (Object.keys(changes)).filter((key) => changes[key] !== state[key]);
   Object.assign(state, changes);
+  if (!changes.zoom && changed.some((key) => SELECTION.includes(key))) update({ zoom: [] });
+  if (changed.length > 0) hideTooltip();
   for (const { keys, act } of watchers) if (keys.some((key) => changed.includes(key))) soon(act);
 }
 

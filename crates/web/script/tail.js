@@ -3,7 +3,7 @@
 import { across, el } from "./dom.js";
 import { count, percent, sum, time } from "./format.js";
 import { swatch } from "./theme.js";
-import { causeChain, colourOf, culpritWords, doingWords } from "./words.js";
+import { causeChain, colourOf, doingWords, transactionOf } from "./words.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Paths} from "./stacks.js" */
@@ -30,10 +30,11 @@ export function tailView(paths, { typical, tail, excess, less, examined, parts }
   const partLines = (/** @type {Part} */ part) => {
     // The root of the chain is what a reader can act on; who kept that from its CPU is another matter.
     const chain = causeChain(part);
-    const root = chain.find(({ cause }) => cause.doing !== "wait") ?? chain.at(-1);
+    const root = chain.find(({ step }) => step.doing === "cpu" || step.doing === "queued") ?? chain.at(-1);
     const link = root === chain[0] ? root?.link : "in the end behind";
-    const doing = root?.cause.doing ? `, ${doingWords(paths, root.cause)}` : "";
-    const cause = root && `${link} ${culpritWords(root.cause)}${doing}`;
+    const doing = root?.step.doing ? `, ${doingWords(paths, root.step)}` : "";
+    const statement = chain.flatMap(({ step }) => transactionOf(step)).at(0);
+    const cause = root && `${link} ${root.who}${doing}${statement ? `; the transaction had run ${statement}` : ""}`;
     const figures = el(
       "div",
       "figures",

@@ -21,7 +21,7 @@ export const styleValue = (name) => getComputedStyle(document.documentElement).g
 /** Waiting for a CPU is striped as well as coloured, so that hue alone never has to tell it from blocked.
  * @param {string} name */
 export function paint(name) {
-  const found = paints().get(name) ?? (name.startsWith("queued") ? stripes(styleValue(name)) : styleValue(name));
+  const found = paints().get(name) ?? (/^(queued|missing)/.test(name) ? stripes(styleValue(name)) : styleValue(name));
   paints().set(name, found);
   return found;
 }

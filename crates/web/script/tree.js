@@ -141,6 +141,19 @@ export class Tree {
     return [...nodes.values()].slice(1);
   }
 
+  /** The outermost nodes with a marked frame and some width, the widest first.
+   * @param {Uint8Array} marked */
+  nodesWith(marked) {
+    const rows = this.rowsWith(marked);
+    const [found, pending] = [/** @type {TreeNode[]} */ ([]), [this.root]];
+    for (let node = pending.pop(); node; node = pending.pop()) {
+      for (const child of this.children(node)) {
+        if (this.sumWhere(child, (row) => rows[row]) > 0) (marked[child.frame] ? found : pending).push(child);
+      }
+    }
+    return found.sort((a, b) => this.sum(b) - this.sum(a));
+  }
+
   /** By row: whether its stack has a frame that is marked.
    * @param {Uint8Array} marked */
   rowsWith(marked) {
@@ -153,6 +166,14 @@ export class Tree {
     });
     return found;
   }
+}
+
+/** The frames from the root, which is left out, to the node.
+ * @param {TreeNode} node */
+export function framesTo(node) {
+  const frames = [];
+  for (let at = node; at.parent; at = at.parent) frames.push(at.frame);
+  return frames.reverse();
 }
 
 /** Calls `act` for each stretch of equal values. Most stacks go the way of their neighbours.

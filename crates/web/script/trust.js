@@ -56,8 +56,8 @@ export function caveats({ about, thinned, stats }, amount) {
 }
 
 /** The header's badges.
- * @param {Stats} stats */
-export function trustBadges(stats) {
+ * @param {RecordingPayload} payload */
+export function trustBadges({ stats, about }) {
   const [whole, stackless, lost] = [
     stats.stacks.root ?? 0,
     stats.stacks.not_sampled ?? 0,
@@ -70,16 +70,20 @@ export function trustBadges(stats) {
   return [
     events > 0 && badge(whole < 0.99 * events, whole === events ? "All stacks whole" : cut),
     stackless > 0 && badge(true, `${percent(stackless, events + stackless)} without a stack`),
-    badge(lost > 0, lost > 0 ? `${counted(lost, "record")} lost` : "Nothing lost"),
+    about.is_damaged && badge(true, "Part of the file is missing"),
+    lost > 0 ? badge(true, `${counted(lost, "record")} lost`) : !about.is_damaged && badge(false, "Nothing lost"),
   ];
 }
 
 /** @param {RecordingPayload} payload */
-export function trustPanel({ about, stats, requests }) {
+export function trustPanel({ about, stats, requests, losses }) {
   const card = (/** @type {string} */ title, /** @type {Child[]} */ ...children) =>
     el("div", "card", el("h2", "", title), ...children);
   const note = (/** @type {string} */ words) => el("p", "quiet", words);
-  const [events, cost, lost] = [stats.samples + stats.waits, stats.overhead, ranked(stats.lost)];
+  const [events, cost] = [stats.samples + stats.waits, stats.overhead];
+  const damage =
+    about.is_damaged &&
+    "Part of the file is damaged or cut off, and what it held is missing. Copy the file again, or record again.";
   const counts = (/** @type {[string, number][]} */ entries) =>
     table(
       [],
@@ -117,8 +121,9 @@ export function trustPanel({ about, stats, requests }) {
     ),
     card(
       "Lost records",
-      counts(lost),
-      note(lost.length > 0 ? "What they held is missing from this page, so its sums may be too low." : "None."),
+      damage && el("p", "", damage),
+      ...losses.map(({ cause, sentence, remedy }) => el("p", "", `${sentence} ${remedy} `, el("code", "quiet", cause))),
+      note(damage || losses.length > 0 ? "So this page's sums may be too low." : "None."),
       faults.length > 0 && el("div", "", el("h2", "", "Requests not counted as done, or not by name"), counts(faults)),
     ),
     card(

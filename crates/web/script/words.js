@@ -21,16 +21,17 @@ export const colourOf = (occupation) =>
 
 /** @param {Occupation} effect */
 export const linkWords = (effect) =>
-  effect.cause?.kind === "call" ? "served by" : (PART_KINDS[effect.doing ?? ""]?.link ?? "behind");
+  effect.is_woken ? "woken by" : (PART_KINDS[effect.doing ?? ""]?.link ?? "behind");
+
+/** What it had run in a transaction that it still had open.
+ * @param {Part | Cause} occupation */
+export const transactionOf = (occupation) => ("transaction" in occupation ? occupation.transaction : []);
 
 /** @param {string} name @param {string} activity */
 export const requestTitle = (name, activity) => `${name || "[unnamed]"} #${activity}`;
 
 /** @param {Occupation} occupation */
 export const threadWords = ({ thread, tid }) => (thread === null ? "" : tid ? `${thread} (${tid})` : thread);
-
-/** @param {string} name */
-const briefly = (name) => name.replace(/(?<=^.{40}).{4,}/su, "…");
 
 /** What a wait was for, if no other thread is behind it.
  * @param {Occupation} wait */
@@ -49,10 +50,12 @@ export function doingWords(paths, occupation) {
   const { doing, gist } = occupation;
   const place = gist > 0 ? ` in ${paths.chain(gist, 100)}` : "";
   if ("transaction" in occupation && occupation.transaction.length > 0 && doing === "wait" && !occupation.activity) {
-    return `idle inside a transaction, after ${briefly(occupation.transaction.at(-1) ?? "")}`;
+    return "idle inside a transaction";
   }
   if (occupation.quota) return `throttled by ${occupation.quota}`;
-  if (doing !== "wait" && doing !== "cpu" && occupation.waited_on) return `waiting for ${occupation.waited_on}`;
+  const isCall = occupation.server !== null || (doing !== "wait" && doing !== "cpu");
+  if (isCall && occupation.waited_on) return `waiting for ${occupation.waited_on}${place && `,${place}`}`;
+  if (doing === "unscheduled" && place && !occupation.ready) return `parked${place}`;
   if (doing === "unscheduled" && occupation.ready) return "waiting for a thread to take it up";
   if (doing === null) return place ? `not seen meanwhile; ended the wait${place}` : "nothing was recorded of it then";
   const verb = colourOf(occupation) === "idle" ? "idle" : (PART_KINDS[doing]?.verb ?? doing);
@@ -62,14 +65,17 @@ export function doingWords(paths, occupation) {
 /** @param {Cause} cause */
 export function culpritWords(cause) {
   const { activity, activities, passed_over } = cause;
-  const name = briefly(cause.name ?? "activity");
+  const name = cause.name ?? "activity";
   const work = activity && (activities > 1 ? `${count(activities)} × ${name}` : requestTitle(name, activity));
   const others = passed_over > 0 ? `${counted(passed_over, "other")} waiting there, and ` : "";
   return others + (work ? `${work} on ${threadWords(cause)}` : threadWords(cause));
 }
 
-/** The threads on the way from a part to its root cause, each with the words that bring it in.
- * @param {Occupation} effect @param {Cause | null} cause @returns {{link: string, cause: Cause}[]} */
-export function causeChain(effect, cause = effect.cause, link = linkWords(effect)) {
-  return cause && cause.thread !== null ? [{ link, cause }, ...causeChain(cause)] : [];
+/** The steps on the way from a part to its root cause, through the largest part of each call.
+ * @param {Part | Cause} effect @returns {{link: string, who: string, step: Part | Cause}[]} */
+export function causeChain(effect) {
+  const { cause, served, server } = effect;
+  if (served[0]) return [{ link: "served by", who: server ?? "its peer", step: served[0] }, ...causeChain(served[0])];
+  if (!cause || cause.thread === null) return [];
+  return [{ link: linkWords(effect), who: culpritWords(cause), step: cause }, ...causeChain(cause)];
 }

@@ -18,9 +18,9 @@ macro_rules! sources {
 const STYLES: &[&str] = sources!("style", ".css": theme page controls canvases requests diff);
 /// They become one module, so each comes after those whose constants it uses as it loads.
 const SCRIPTS: &[&str] = sources!("script", ".js":
-    format dom state controls theme sheet header stacks tree flame search
-    recording flame_panel range overview lanes selection trust
-    cloud words latency waterfall tail requests_panel recording_page
+    format dom copy state address controls theme sheet header stacks tree flame search
+    recording flame_panel range marks overview lanes selection trust
+    cloud words latency waterfall tail names_table recording_address requests_panel diagnosis_panel recording_page
     diff_flame diff_page main
 );
 

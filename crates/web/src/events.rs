@@ -12,8 +12,8 @@ use crate::{
     thinning::Thinner,
 };
 
-const SITE_COLUMNS: [&str; 10] =
-    ["user", "kernel", "wait", "idle", "inferred", "waker", "waker_path", "family", "request", "quota"];
+const SITE_COLUMNS: [&str; 11] =
+    ["user", "kernel", "wait", "idle", "inferred", "waker", "waker_path", "waker_thread", "family", "request", "quota"];
 type Site = [u32; SITE_COLUMNS.len()];
 
 #[derive(Serialize)]
@@ -171,6 +171,9 @@ impl Sites<'_> {
             event.stack.inferred.into(),
             waker_label.map_or(0, |label| self.stacks.frame(FrameKind::Waker, &label)),
             waker.and_then(|waker| waker.stack).map_or(0, |stack| self.stacks.user_path(view, stack)),
+            waker.and_then(|waker| waker.thread).map(|id| view.profile.thread(id)).map_or(0, |thread| {
+                self.stacks.frame(FrameKind::Group, &format!("{} ({})", view.profile.string(thread.name), thread.tid))
+            }),
             self.stacks.frame(FrameKind::Group, &family),
             self.stacks.frame(FrameKind::Group, view.request_of(event).unwrap_or("[no request]")),
             view.quota_behind(event, Doing::Queued).map_or(0, |quota| {

@@ -1,6 +1,6 @@
 //! The page: one HTML file that shows a profile ([`html`]) or a comparison ([`html_diff`]), and fetches nothing.
 //!
-//! `src` packs the data, and `script` and `style` are built into the page beside it. `docs/page.md` is the manual.
+//! `src` packs the data, and `script` and `style` are built into the page beside it. `docs/internals/page.md` has the design.
 //!
 //! It must not work anything out that the terminal's views need too: that belongs to the analysis crate.
 //!
@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod about;
+mod diagnosis;
 mod diff;
 mod document;
 mod events;

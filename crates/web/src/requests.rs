@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use dawdle_analysis::{View, tail_in_brief};
-use dawdle_profile::{Request, StringId};
+use dawdle_profile::{RequestHead, StringId};
 use serde::Serialize;
 
 use crate::{
@@ -58,14 +58,14 @@ struct Tails {
 /// A name and a doubling of latency. Each gets its share of the room, so that the rare and slow are never crowded out.
 type Stratum = (StringId, u32);
 
-fn stratum(request: &Request) -> Stratum {
+fn stratum(request: &RequestHead) -> Stratum {
     (request.name, (request.latency_ns | 1).ilog2())
 }
 
 impl Requests {
     pub fn of(view: &View, stacks: &mut Stacks) -> Option<Requests> {
-        let all = view.profile.requests.in_order();
-        let chosen = Vec::from_iter(&all);
+        let mut chosen = Vec::from_iter(view.profile.requests.heads());
+        chosen.sort_unstable_by_key(|request| (request.start_ns, request.pid, request.activity));
         if chosen.is_empty() {
             return None;
         }
@@ -100,17 +100,20 @@ impl Requests {
 }
 
 /// `requests` are in order of start.
-fn cloud(view: &View, requests: &[&Request], stacks: &mut Stacks) -> Cloud {
+fn cloud(view: &View, requests: &[RequestHead], stacks: &mut Stacks) -> Cloud {
     let fair = || requests.iter().filter(|request| request.weight > 0);
-    let mut totals = BTreeMap::<Stratum, u64>::new();
-    fair().for_each(|request| *totals.entry(stratum(request)).or_default() += u64::from(request.weight));
+    // The sums of the weights, and of their squares.
+    let mut totals = BTreeMap::<Stratum, (u64, u128)>::new();
+    for request in fair() {
+        let (total, squares) = totals.entry(stratum(request)).or_default();
+        (*total, *squares) = (*total + u64::from(request.weight), *squares + u128::from(request.weight).pow(2));
+    }
     let each =
         if fair().count() as u64 <= CLOUD_POINTS { u64::MAX } else { CLOUD_POINTS.div_ceil(totals.len() as u64) };
-    let mut thinners: BTreeMap<_, _> = totals
-        .into_iter()
-        .zip(0..)
-        .map(|((key, total), seed)| (key, Thinner::new(total.div_ceil(each), seed)))
-        .collect();
+    // Where the recorder kept more for a while, that would look like a burst. So all get the usual weight.
+    let threshold = |(total, squares): (u64, u128)| total.div_ceil(each).max((squares / u128::from(total)) as u64);
+    let thinner = |((key, sums), seed)| (key, Thinner::new(threshold(sums), seed));
+    let mut thinners: BTreeMap<_, _> = totals.into_iter().zip(0..).map(thinner).collect();
     let (mut cloud, mut last) = (Cloud::default(), 0);
     for request in fair() {
         let weight = thinners.get_mut(&stratum(request)).map_or(0, |thinner| thinner.offer(request.weight.into()));
@@ -127,25 +130,31 @@ fn cloud(view: &View, requests: &[&Request], stacks: &mut Stacks) -> Cloud {
 }
 
 /// The slowest, and then one of each stratum in turn, spread over time. The slowest come first in the result.
-fn explain(view: &View, requests: &[&Request], stacks: &mut Stacks) -> Vec<Explained> {
-    let mut by_latency = requests.to_vec();
+fn explain(view: &View, requests: &[RequestHead], stacks: &mut Stacks) -> Vec<Explained> {
+    let mut by_latency = Vec::from_iter(requests);
     by_latency.sort_by_key(|request| Reverse(request.latency_ns));
     let (slowest, rest) = by_latency.split_at(SLOWEST.min(requests.len()));
-    let mut strata = BTreeMap::<Stratum, Vec<&Request>>::new();
+    let mut strata = BTreeMap::<Stratum, Vec<&RequestHead>>::new();
     rest.iter().for_each(|request| strata.entry(stratum(request)).or_default().push(request));
     let mut turns = Vec::new();
+    let most_of_each = MOST_EXPLAINED.div_ceil(strata.len().isqrt().max(1));
     for members in strata.values_mut() {
         members.sort_by_key(|request| request.start_ns);
-        // In the order of their numbers' reversed bits, any first few are evenly spread.
-        let mut order = Vec::from_iter(0..members.len());
-        order.sort_unstable_by_key(|at| (at + members.len() / 3).reverse_bits());
-        turns.extend(order.into_iter().take(MOST_EXPLAINED).map(|at| members[at]).enumerate());
+        // By reversed bits, any first few times are evenly spread. Each takes the nearest request that is left.
+        let (first, last) = (members[0].start_ns, members[members.len() - 1].start_ns);
+        for turn in 0..members.len().min(most_of_each) {
+            let share = (turn as u32).reverse_bits().wrapping_add(u32::MAX / 3);
+            let wanted = first + ((u128::from(last - first) * u128::from(share)) >> 32) as u64;
+            let at = members.partition_point(|request| request.start_ns < wanted).min(members.len() - 1);
+            turns.push((turn, members.remove(at)));
+        }
     }
     turns.sort_by_key(|&(turn, request)| (turn, Reverse(request.latency_ns)));
 
     let (mut explain, mut explained, mut bytes) = (dawdle_analysis::explainer(view), Vec::new(), 0);
     for request in slowest.iter().copied().chain(turns.into_iter().map(|(_, request)| request)).take(MOST_EXPLAINED) {
-        let one = Explained::of(request, &view.profile.group_title(request.name), &explain(request), stacks);
+        let request = view.profile.requests.get(request.place);
+        let one = Explained::of(&request.stints, &view.profile.group_title(request.name), &explain(&request), stacks);
         bytes += serde_json::to_vec(&one).map_or(0, |json| json.len());
         explained.push(one);
         if bytes > MOST_EXPLAINED_BYTES {

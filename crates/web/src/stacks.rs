@@ -1,7 +1,7 @@
 //! Frames by name, and stacks as paths through them, each stored once.
 
-use dawdle_analysis::View;
-use dawdle_profile::{End, FrameId, StackId, UserStack};
+use dawdle_analysis::{View, words::chain};
+use dawdle_profile::{End, FrameId, Language, StackId, UserStack};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -26,6 +26,11 @@ struct Frame {
     kind: FrameKind,
     /// `None` until it is known, and empty if several modules have a function of this name.
     module: Option<String>,
+    /// For the functions of a language's runtime.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    language: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    short: Option<String>,
 }
 
 /// Frame 0 and path 0 are none.
@@ -54,7 +59,8 @@ struct OfView {
 
 impl Default for Stacks {
     fn default() -> Stacks {
-        let frames = vec![Frame { name: String::new(), kind: FrameKind::Group, module: None }];
+        let frames =
+            vec![Frame { name: String::new(), kind: FrameKind::Group, module: None, language: None, short: None }];
         let (frame_ids, path_ids, of_view) = Default::default();
         Stacks { frames, backs: vec![0], leaves: vec![0], keys: vec![0], frame_ids, path_ids, of_view }
     }
@@ -65,7 +71,10 @@ impl Stacks {
         *self.frame_ids.entry((kind, name.into())).or_insert_with(|| {
             let kept = &name[..name.floor_char_boundary(LONGEST_NAME_BYTES)];
             let name = if kept.len() < name.len() { format!("{kept}…") } else { name.into() };
-            self.frames.push(Frame { name, kind, module: None });
+            // The page shortens C++'s and Rust's names by itself.
+            let short = (kind == FrameKind::User && !name.contains("::")).then(|| chain::without_path(&name));
+            let short = short.filter(|short| *short != name);
+            self.frames.push(Frame { name, kind, module: None, language: None, short });
             self.frames.len() as u32 - 1
         })
     }
@@ -127,8 +136,10 @@ impl Stacks {
 
     fn functions(&mut self, view: &View, id: FrameId, kind: FrameKind) -> Vec<u32> {
         let module = view.profile.module(view.profile.frame(id).module).file_name();
+        let language = Some(view.profile.frame(id).language).filter(|&language| language != Language::Native);
         let function = |&function| {
             let frame = self.frame(kind, view.functions.name(function));
+            self.frames[frame as usize].language = language.map(Language::word);
             let known = self.frames[frame as usize].module.get_or_insert_with(|| module.into());
             if known != module {
                 known.clear();
