@@ -28,7 +28,7 @@ fn a_blas_kernel() {
 #[test]
 fn luajits_helpers_share_a_rule_with_its_interpreter() {
     let Some(lab) = Lab::new(&["luajit"]) else { return };
-    let script = "local x = 0.5 while os.clock() < 0.5 do for i = 1, 1e5 do x = (x + i) % 7.3 end end";
+    let script = "local x = 0.5 while os.clock() < 1 do for i = 1, 1e5 do x = (x + i) % 7.3 end end";
     let recording = lab.record(&format!("--check-walker -- luajit -joff -e '{script}'"));
     let in_helper = recording.of("cpu", &["_start", "lua_pcall"]).into_iter().filter(|sample| sample.inferred);
     assert!(in_helper.count() >= 40);
@@ -48,7 +48,7 @@ fn a_fiber_of_boost() {
 fn a_fiber_of_php() {
     let Some(lab) = Lab::new(&["php"]) else { return };
     let script =
-        r#"(new Fiber(function () { for ($i = 0; $i < 150; $i++) md5(str_repeat("x", 1 << 20)); }))->start();"#;
+        r#"(new Fiber(function () { for ($i = 0; $i < 500; $i++) md5(str_repeat("x", 1 << 20)); }))->start();"#;
     let samples = whole_samples(&lab, &format!("php -n -r '{script}'"), &["PHP_MD5Update"]);
     assert!(samples.iter().all(|sample| sample.stack[0] != "_start"));
 }
@@ -56,7 +56,7 @@ fn a_fiber_of_php() {
 #[test]
 fn a_fiber_of_ruby() {
     let Some(lab) = Lab::new(&["ruby"]) else { return };
-    let script = "Fiber.new { 3**30000 while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4 }.resume";
+    let script = "Fiber.new { 3**30000 while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 1.2 }.resume";
     let samples = whole_samples(&lab, &format!("ruby --disable-gems -e '{script}'"), &["rb_big_pow"]);
     assert!(samples.iter().all(|sample| sample.stack[0] != "_start"));
 }

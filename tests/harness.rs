@@ -162,7 +162,8 @@ impl Lab {
     }
 
     pub fn spawn(&self, line: &str) -> Running {
-        let mut command = self.command(&format!("exec {line}"));
+        // A shell's background job ignores Ctrl-C, and passes that on.
+        let mut command = self.command(&format!("exec env --default-signal=INT {line}"));
         Running(command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn().unwrap())
     }
 

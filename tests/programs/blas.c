@@ -8,6 +8,6 @@ static double a[SIZE * SIZE], b[SIZE * SIZE], c[SIZE * SIZE];
 FRAME void multiply(void) { cblas_dgemm(ROW_MAJOR, AS_IS, AS_IS, SIZE, SIZE, SIZE, 1, a, SIZE, b, SIZE, 0, c, SIZE); }
 
 int main(void) {
-    while (cpu_time() < 300 * MS)
+    while (cpu_time() < 1500 * MS)
         multiply();
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{
     largest_part,
     python::{SYSTEM, pythons},
+    slowest,
 };
 use crate::harness::{Lab, MS, eventually};
 
@@ -38,8 +39,16 @@ fn a_request_follows_its_tasks_and_says_which_await() {
         assert_part(&largest_part(&lab, "/gather"), "unscheduled", "ask_backend");
         assert_part(&largest_part(&lab, "/thread"), "wait", "convert");
         assert_part(&largest_part(&lab, "/hog"), "wait", "render");
-        let cause = &largest_part(&lab, "/items")["cause"];
-        assert!(cause["name"] == "GET /hog" && cause["stack"].to_string().contains("render"), "{event_loop}: {cause}");
+        let during = |request: &Value| {
+            let [start_ns, latency_ns] = ["start_ns", "latency_ns"].map(|key| request[key].as_u64().unwrap());
+            start_ns..start_ns + latency_ns
+        };
+        let hog = during(&slowest(&lab, "/hog"));
+        let victims = lab.explained("--request /items --slowest 20");
+        let victim = victims.iter().find(|request| during(request).contains(&hog.start.midpoint(hog.end)));
+        let victim = victim.unwrap_or_else(|| panic!("{event_loop}: none of {victims:?} is in {hog:?}"));
+        let cause = &victim["parts"][0]["cause"];
+        assert!(cause["name"] == "GET /hog" && cause["stack"].to_string().contains("render"), "{event_loop}: {victim}");
     }
 }
 

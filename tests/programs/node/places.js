@@ -44,6 +44,8 @@ function pauseAfter(times) {
   run(100);
 }
 
+// The recorder has some 60 MB of Node to read first, perhaps from disk, and functions move in the meantime.
+sleep(1500);
 pause();
 pauseAfter(0);
 pauseAfter(20_000_000);
