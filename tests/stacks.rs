@@ -272,12 +272,14 @@ fn every_switch_to_gos_system_stack_leads_back_to_the_goroutine() {
     lab.run("CGO_CPPFLAGS=-I$PROGRAMS GOCACHE=$PWD/go go build -ldflags='-s -w' $PROGRAMS/switches.go");
     let recording = lab.record("--check-walker -- ./switches");
     recording.assert_walkers_agree();
+    // That is the return address which Go leaves on the goroutine's stack.
+    let to_c = if cfg!(target_arch = "aarch64") { "runtime.systemstack_switch" } else { "runtime.asmcgocall" };
     for chain in [
         &["runtime.goexit", "main.descend", "runtime.morestack", "runtime.newstack"][..],
         &["runtime.goexit", "main.yield", "runtime.mcall", "runtime.gosched_m"],
         &["runtime.goexit", "main.trace", "runtime.Stack", "runtime.systemstack"],
         &["runtime.goexit", "main.signal", "runtime.cgoSigtramp"],
-        &["runtime.goexit", "main.callC", "runtime.cgocall", "runtime.asmcgocall", "main.calledBack", "time.now"],
+        &["runtime.goexit", "main.callC", "runtime.cgocall", to_c, "main.calledBack", "time.now"],
     ] {
         let whole = recording.of("cpu", chain).into_iter().filter(|sample| sample.end == "root");
         // AArch64's vDSO has no unwind tables.

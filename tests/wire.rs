@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, MS, Running, eventually, kernel_is_at_least};
@@ -65,6 +66,23 @@ fn a_request_is_followed_into_the_next_tier_and_on_to_a_locks_holder() {
     lab.run(&format!("{CURL} {url}/items/7"));
     recorder.interrupt();
     assert_eq!(groups(&lab), json!({}));
+}
+
+#[test]
+fn children_that_are_gone_before_the_recorder_gets_to_them_are_one_program() {
+    let Some(lab) = Lab::new(&["python3", "curl", "pgrep"]) else { return };
+    let script = "from http.server import *; import socketserver; \
+        server = socketserver.ForkingTCPServer((\"127.0.0.1\", 0), SimpleHTTPRequestHandler); \
+        print(server.server_address[1], flush=True); server.serve_forever(0.01)";
+    let (server, port) = lab.greeted_by(&format!("python3 -c '{script}'"));
+    let recorder = lab.attach(&format!("-p {}", server.pid()));
+    recorder.signal(Signal::STOP);
+    lab.run(&format!("{CURL} 'http://127.0.0.1:{port}/?[1-9]' > /dev/null"));
+    eventually("the children are gone", || lab.attempt(&format!("pgrep -P {}", server.pid())).status == Some(1));
+    recorder.signal(Signal::CONT);
+    recorder.interrupt();
+    let groups = lab.json("dawdle requests --json")["groups"].take();
+    assert!(groups[0]["count"] == 9 && groups[0]["process"] == "python3", "{groups}");
 }
 
 /// The first requests are named by their port, until the probes are in place.

@@ -111,6 +111,12 @@ impl GoTable {
         self.names.text_at(self.field(function, NAME)?, MAX_NAME_BYTES)
     }
 
+    /// How far the stack pointer is, at `address`, below where it was at its function's entry.
+    pub fn depth_at(&self, address: u64) -> Option<u64> {
+        let mut depths = self.values(self.function_at(address)?, SP_TABLE)?;
+        depths.find(|(covered, _)| covered.contains(&address))?.1.try_into().ok()
+    }
+
     /// The file and line of `address`, which for inlined code are those of the innermost function.
     pub fn line(&self, function: Function, address: u64) -> Option<(String, u32)> {
         let value = |table| {

@@ -10,7 +10,8 @@ function rotateLogs() {
 }
 function hoard() {
   const kept = [];
-  for (let count = 0; count < 3_000_000; count++) kept.push({ count, text: [count] });
+  const until = Date.now() + 3000;
+  for (let count = 0; count < 3_000_000 && (count % 1000 || Date.now() < until); count++) kept.push({ count, text: [count] });
 }
 
 const pages = { "/report": renderReport, "/rotate": () => setTimeout(rotateLogs, 0), "/hoard": hoard };

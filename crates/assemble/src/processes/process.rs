@@ -43,6 +43,8 @@ pub(crate) struct Process {
     pub space: AddressSpace,
     /// The engine's name for this process and program, once an event has shown it.
     pub image: Option<u64>,
+    /// Its name at its last event, or else its parent's.
+    pub last_name: [u8; 16],
     pub root: Arc<Root>,
     pub jit: JitNames,
     pub variables: Variables,
@@ -101,6 +103,7 @@ impl Process {
             tid: pid,
             space,
             image: None,
+            last_name: [0; 16],
             root,
             jit,
             variables,

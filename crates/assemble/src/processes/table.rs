@@ -101,8 +101,10 @@ impl Processes {
         if process.requests.name.is_none() || !process.is_surveyed {
             (process.is_target, process.tid) = (true, tid);
             process.prepare(time, &mut self.shared);
-            let name = dawdle_procfs::of_thread(pid, pid, "comm").unwrap_or_default();
-            process.requests.name.get_or_insert_with(|| String::from_utf8_lossy(name.trim_ascii_end()).into());
+            // A child that was forked for one connection may have exited by now.
+            let name = dawdle_procfs::of_thread(pid, pid, "comm").unwrap_or_else(|_| process.last_name.into());
+            let name = name.split(|byte| b"\0\n".contains(byte)).next().filter(|name| !name.is_empty());
+            process.requests.name = process.requests.name.take().or(name.map(|it| String::from_utf8_lossy(it).into()));
         }
         process.ended_at = process.ended_at.map(|_| time);
         process
@@ -120,7 +122,8 @@ impl Processes {
         }
         let process =
             self.by_pid.entry(task.pid).or_insert_with(|| Process::new(task.pid, self.shared.own_root.clone(), true));
-        (process.is_target, process.tid, process.image) = (true, task.tid, Some(image));
+        (process.is_target, process.tid, process.image, process.last_name) =
+            (true, task.tid, Some(image), task.process);
         process.ended_at = process.ended_at.map(|_| time);
         process.prepare(time, &mut self.shared);
         (process, &mut self.shared)
@@ -172,6 +175,7 @@ impl Processes {
                 (successor.variables, successor.is_surveyed) = (process.variables.clone(), process.is_surveyed);
                 successor.runtime =
                     process.runtime.as_ref().map(|runtime| ProcessRuntime::new(runtime.attached.for_child()));
+                successor.last_name = process.last_name;
                 successor.jit = process.jit.for_child(process.pid, &process.root);
                 (successor.requests, successor.sockets) = (process.requests.for_child(), process.sockets.for_child());
             }

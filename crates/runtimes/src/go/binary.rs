@@ -3,6 +3,7 @@
 use std::{cell::OnceCell, ops::Range, path::Path, sync::Arc};
 
 use dawdle_elf::ElfFile;
+use dawdle_unwind::go::GoTable;
 
 use super::GoTables;
 use crate::runtime::Unsupported;
@@ -35,6 +36,8 @@ pub struct Code {
     pub exit: Range<u64>,
     /// Those in which a goroutine waits for another: on a channel, a semaphore or a condition.
     pub meetings: Vec<Range<u64>>,
+    /// Only where frame pointers are of no use. Before 1.21, Go on AArch64 spoils them when it moves a stack to grow it.
+    pub depths: Option<GoTable>,
 }
 
 const MEETINGS: [&str; 5] =
@@ -64,11 +67,6 @@ impl Binary {
         }))
     }
 
-    /// When it moves a stack to grow it.
-    pub fn keeps_old_frame_pointers(&self) -> bool {
-        self.minor < 21 && self.file.machine.has_link_register()
-    }
-
     pub fn code(&self) -> &Code {
         self.code.get_or_init(|| {
             let (mut code, Some(table)) = (Code::default(), self.file.go_table()) else { return Code::default() };
@@ -94,6 +92,7 @@ impl Binary {
                     _ => {}
                 }
             }
+            code.depths = Some(table).filter(|_| self.minor < 21 && self.file.machine.has_link_register());
             code
         })
     }

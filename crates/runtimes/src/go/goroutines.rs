@@ -3,7 +3,7 @@
 use std::{iter::successors, ops::Range};
 
 use dawdle_events::Carried;
-use dawdle_unwind::{Frame, RuleSource};
+use dawdle_unwind::{Frame, RuleSource, go::GoTable};
 
 use rustc_hash::FxHashMap;
 
@@ -14,12 +14,13 @@ use crate::{
 };
 
 const MOST_GOROUTINES: u64 = 200_000;
-/// Every stack is aligned to it, so a pointer into an earlier one still shows its place modulo this.
-const SMALLEST_STACK: u64 = 2048;
+/// A goroutine starts less than this far below the top of its stack.
+const START_BYTES: u64 = 64;
 const DEEPEST_STACK: usize = 256;
 const MOST_CASES: usize = 16;
 /// In a `g`.
 const STACK_TOP: u8 = 8;
+const SAVED_SP: u8 = 56;
 const SAVED_PC: u8 = 64;
 /// In a `sudog`: its goroutine, and its neighbours in its channel's queue.
 const WAITER: u8 = 0;
@@ -105,25 +106,37 @@ impl Goroutines<'_> {
     /// Innermost first, and whether it could run. It may go on while it is read, so the stack counts only if it leads up
     /// to its top.
     fn parked_in(self, g: u64) -> Option<(Vec<u64>, bool)> {
-        let (read, status) =
-            (self.read, self.status(g).filter(|status| [RUNNABLE, WAITING, PREEMPTED].contains(status))?);
-        let (mut stack, mut fp, top) =
-            (vec![read.pointer(g, SAVED_PC)? - 1], read.word(g, self.binary.saved_fp)?, read.word(g, STACK_TOP)?);
-        while fp != 0 && stack.len() < DEEPEST_STACK {
-            stack.push(read.pointer(fp, 8u8).filter(|_| fp < top)? - 1);
-            let below = std::mem::replace(&mut fp, 0);
-            let is_outermost = self.passes_through(&stack[stack.len() - 1..], &self.binary.code().exit);
-            let moved = |next: u64| match self.binary.keeps_old_frame_pointers() && next != 0 {
-                true => below + 1 + next.wrapping_sub(below + 1) % SMALLEST_STACK,
-                false => next,
-            };
-            let is_here = |next: &u64| (below + 1..top).contains(next);
-            fp = read
-                .word(below, 0u8)
-                .map(|next| Some(next).filter(is_here).unwrap_or_else(|| moved(next)))
-                .filter(|&next| next > below || next == 0 && is_outermost)?;
+        let status = self.status(g).filter(|status| [RUNNABLE, WAITING, PREEMPTED].contains(status))?;
+        let (mut stack, top) = (vec![self.read.pointer(g, SAVED_PC)? - 1], self.read.word(g, STACK_TOP)?);
+        match &self.binary.code().depths {
+            Some(table) => self.add_callers_by_depths(&mut stack, self.read.word(g, SAVED_SP)?..top, table)?,
+            None => self.add_callers(&mut stack, self.read.word(g, self.binary.saved_fp)?..top)?,
         }
-        (fp == 0 && stack.len() > 1).then_some((stack, status == RUNNABLE))
+        (stack.len() > 1 && self.is_whole(&stack)).then_some((stack, status == RUNNABLE))
+    }
+
+    /// `frames` goes from a frame pointer to the stack's top.
+    fn add_callers(self, stack: &mut Vec<u64>, frames: Range<u64>) -> Option<()> {
+        let mut fp = frames.start;
+        while fp != 0 {
+            stack.push(self.read.pointer(fp, 8u8).filter(|_| fp < frames.end && stack.len() < DEEPEST_STACK)? - 1);
+            fp = self.read.word(fp, 0u8).filter(|&next| next > fp || next == 0)?;
+        }
+        Some(())
+    }
+
+    /// `frames` goes from a stack pointer to the stack's top. Each frame has its return address at its bottom.
+    fn add_callers_by_depths(self, stack: &mut Vec<u64>, mut frames: Range<u64>, table: &GoTable) -> Option<()> {
+        while !self.is_whole(stack) && stack.len() < DEEPEST_STACK {
+            let depth = table.depth_at(stack.last()?.wrapping_add(self.bias)).filter(|&depth| depth > 0)?;
+            stack.push(self.read.pointer(frames.start, 0u8)? - 1);
+            frames.start = frames.start.checked_add(depth).filter(|&sp| sp < frames.end)?;
+        }
+        (frames.end.checked_sub(frames.start)? < START_BYTES).then_some(())
+    }
+
+    fn is_whole(self, stack: &[u64]) -> bool {
+        self.passes_through(&stack[stack.len() - 1..], &self.binary.code().exit)
     }
 
     fn passes_through(self, stack: &[u64], function: &Range<u64>) -> bool {

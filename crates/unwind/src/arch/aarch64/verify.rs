@@ -19,7 +19,13 @@ fn with_plts_push(step: Step) -> Step {
         other => other,
     };
     let cfa = Cfa { offset: step.cfa.offset.saturating_add(16), ..step.cfa };
-    Step { cfa, return_address: moved(step.return_address), saved: step.saved.map(moved), ..step }
+    match cfa.offset {
+        // All has been popped.
+        0 => {
+            Step { cfa, return_address: Location::IN_LINK_REGISTER, saved: step.saved.map(|_| Location::Same), ..step }
+        }
+        _ => Step { cfa, return_address: moved(step.return_address), saved: step.saved.map(moved), ..step },
+    }
 }
 
 pub(crate) fn verify(
@@ -45,10 +51,10 @@ pub(crate) fn verify(
             }
         }
     }
-    for (range, entry) in rows {
-        if let Some(Entry { rule: Rule::Step(step), source }) = *entry
-            && step.return_address == Location::At(Base::Cfa, 8)
-        {
+    let is_above_cfa = |(_, entry): &(_, Option<Entry>)| matches!(entry, Some(Entry { rule: Rule::Step(step), .. }) if step.return_address == Location::At(Base::Cfa, 8));
+    let lacks_plts_push = rows.iter().any(is_above_cfa);
+    for (range, entry) in rows.iter().filter(|_| lacks_plts_push) {
+        if let Some(Entry { rule: Rule::Step(step), source }) = *entry {
             emit(range.clone(), Some(Entry { rule: Rule::Step(with_plts_push(step)), source }));
         }
     }
