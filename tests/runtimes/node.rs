@@ -23,9 +23,15 @@ fn interpreted_and_inlined_frames_are_v8s_own() {
 fn a_blocked_loop_names_its_function_and_a_timers_work_is_no_requests() {
     let Some(lab) = Lab::new(&["node", "curl"]) else { return };
     for node in nodes() {
-        record_server(&lab, &format!("{node} $PROGRAMS/node/shop.js PORT"), &["/report /late", "/rotate", "/hoard"]);
+        record_server(
+            &lab,
+            &format!("{node} $PROGRAMS/node/shop.js PORT"),
+            &["/report /late", "/rotate", "/hoard", "/convert"],
+        );
         let cause = &largest_part(&lab, "/late")["cause"];
         assert!(cause["name"] == "GET /report" && has_frame(cause, "renderReport"), "{node}: {cause}");
+        let part = largest_part(&lab, "/convert");
+        assert!(has_frame(&part, "convert") && part["waited_on"]["kind"] == "child", "{node}: {part}");
         assert!(time_in(&slowest(&lab, "/rotate"), "rotateLogs") < 20 * MS, "{node}");
         assert!(time_in(&slowest(&lab, "/hoard"), "v8::internal::Heap::CollectGarbage") > 0, "{node}");
         assert_eq!(lab.json("dawdle report --json")["pauses"][0]["operation"], "garbage collection", "{node}");

@@ -95,6 +95,18 @@ fn the_examples_row_lock_and_repeated_query_are_found_through_three_tiers() {
         assert!(lock.contains(words), "{words}: {lock}");
     }
     assert!(repeated.contains("200 × SELECT") && repeated.contains("list_orders"), "{repeated}");
+    let report = lab.run("dawdle report");
+    assert!(!report.contains("event loop of gunicorn"), "{report}");
+}
+
+#[test]
+fn a_wait_by_polling_is_for_its_object_and_not_for_a_timer() {
+    let Some(lab) = Lab::new(&[SYSTEM]) else { return };
+    let script = "import sqlite3, subprocess; subprocess.run([\"sleep\", \"0.5\"], timeout=60); \
+        [sqlite3.connect(\"db\", timeout=0.5).execute(\"begin immediate\") for _ in (1, 2)]";
+    lab.attempt(&format!("dawdle record -- {SYSTEM} -c '{script}'"));
+    let report = lab.run("dawdle report");
+    assert!(report.contains("a child process") && report.contains("a database lock"), "{report}");
 }
 
 #[test]

@@ -159,6 +159,12 @@ impl Timeline {
         self.off_cpu(tid, activity, during, "main > serve", wait);
     }
 
+    /// By a thread that is not known.
+    pub fn preempt(&mut self, tid: u32, activity: u64, during: Range<u64>, stack: &str) {
+        let queued_ns = Some(ns(during.end - during.start));
+        self.off_cpu(tid, activity, during, stack, Wait { state: State::Preempted, queued_ns, ..Wait::default() });
+    }
+
     fn off_cpu(&mut self, tid: u32, activity: u64, during: Range<u64>, stack: &str, wait: Wait) {
         self.work(tid, activity, &during);
         let length_us = during.end - during.start;

@@ -5,6 +5,7 @@ use std::{hash::RandomState, io};
 use dawdle_events::{CodeCopy, RawContext, Rest, Task};
 use dawdle_profile::{Activity, End, Event, Kind, Level, StackId, ThreadId, UserStack, Writer};
 use dawdle_requests::RequestLog;
+use dawdle_runtimes::Placed;
 use dawdle_unwind::Memory;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,6 +51,8 @@ pub(crate) struct Store {
     /// By process and image, until its next event.
     pub code_copies: FxHashMap<(u32, u64), Vec<CodeCopy>>,
     pub has_runtimes: bool,
+    /// Since this was last cleared, a stack has had a runtime's frames.
+    pub has_met_source: bool,
     is_memory_refused: bool,
     /// The notes on missing frames that the profile has.
     notes: FxHashSet<String>,
@@ -88,6 +91,7 @@ impl Store {
             futex_hasher: RandomState::new(),
             code_copies: FxHashMap::default(),
             has_runtimes: false,
+            has_met_source: false,
             is_memory_refused: false,
             notes: FxHashSet::default(),
         })
@@ -172,6 +176,8 @@ impl Store {
             });
             self.is_memory_refused |= matches!(interleaved, Some(Err(())));
             let interleaved = interleaved.and_then(Result::ok).flatten();
+            self.has_met_source |=
+                interleaved.iter().flat_map(|it| &it.frames).any(|it| matches!(it, Placed::Source(_)));
             if at.process.runtime.is_some() {
                 let (sockets, mut teller) = at.process.sockets(&mut self.requests, &mut self.writer);
                 // A thread of Go's that is in no goroutine says so too.

@@ -57,6 +57,11 @@ pub trait Attached {
 
     fn learn(&mut self, _copy: &CodeCopy) {}
 
+    /// Its event loop waits with none of the program's functions on the stack.
+    fn has_native_loop(&self) -> bool {
+        false
+    }
+
     /// Whether it knows the code there, whatever has been mapped.
     fn generates(&self, _address: u64) -> bool {
         false

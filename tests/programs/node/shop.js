@@ -14,7 +14,11 @@ function hoard() {
   for (let count = 0; count < 3_000_000 && (count % 1000 || Date.now() < until); count++) kept.push({ count, text: [count] });
 }
 
-const pages = { "/report": renderReport, "/rotate": () => setTimeout(rotateLogs, 0), "/hoard": hoard };
+function convert() {
+  require("node:child_process").execSync("sleep 0.4");
+}
+
+const pages = { "/report": renderReport, "/convert": convert, "/rotate": () => setTimeout(rotateLogs, 0), "/hoard": hoard };
 require("node:http")
   .createServer((request, response) => {
     pages[request.url]?.();

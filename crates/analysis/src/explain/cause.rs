@@ -117,7 +117,8 @@ impl Explainer<'_> {
         let (wait, range) = (piece.event?, &piece.range);
         let waking = last_waking(&self.evidence.timelines, wait)?;
         if waking.waker.thread.is_none() {
-            return Some(Reason { kind: waking.waker.kind.word(), ns: length(range), ..Reason::default() });
+            let reason = Reason { kind: waking.waker.kind.word(), ns: length(range), ..Reason::default() };
+            return Some(reason).filter(|_| self.view.polled_for(wait.stack.frames).is_none());
         }
         let turns = self.locks.turns(&self.evidence.timelines, &wait, waking, range);
         let is_lock =
@@ -172,17 +173,16 @@ impl Explainer<'_> {
         let who = |piece: &Piece| (piece.activity(), piece.tid.filter(|_| piece.activity().text().is_none()));
         let parties = BTreeSet::from_iter(pieces.iter().map(who));
         let activities = parties.len();
-        let of_kind_ns =
-            of_kind.iter().filter(|piece| parties.contains(&who(piece))).map(|piece| piece.ns).sum::<f64>() as u64;
+        // Where a thread ran, or lost its CPU, is a matter of chance.
+        let is_anywhere = |piece: &Piece| {
+            matches!(piece.kind, PartKind::Cpu | PartKind::Queued) && !matches!(piece.edge, Edge::Throttled(_))
+        };
+        let anywhere = of_kind.iter().filter(|piece| is_anywhere(piece) && parties.contains(&who(piece)));
+        let anywhere_ns = anywhere.map(|piece| piece.ns).sum::<f64>() as u64;
         let (piece, _) = keep_heaviest(&mut pieces, |piece| (piece.activity(), piece.tid))?;
         let during =
             pieces.iter().map(|piece| piece.range.start).min()?..pieces.iter().map(|piece| piece.range.end).max()?;
-        Some(Occupation {
-            ns: if piece.kind == PartKind::Cpu { of_kind_ns } else { of_place_ns },
-            piece,
-            activities,
-            during,
-        })
+        Some(Occupation { ns: if is_anywhere(&piece) { anywhere_ns } else { of_place_ns }, piece, activities, during })
     }
 
     /// If nothing was recorded of the thread in `range`, `waking` says where it was at the end.

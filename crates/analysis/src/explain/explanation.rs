@@ -240,7 +240,7 @@ impl Site {
     }
 
     pub(super) fn of_park(view: &View, stack: UserStack) -> Site {
-        Site { waited_on: view.parked_for(stack.frames), ..Site::of(view, Some(stack)) }
+        Site { waited_on: view.awaited_by_task(stack.frames), ..Site::of(view, Some(stack)) }
     }
 
     pub(super) fn of_piece(view: &View, kind: PartKind, event: Option<Event>) -> Site {

@@ -9,7 +9,11 @@ const SMALL_ONE_IN: u64 = 20;
 
 /// The largest first. They still add up to the same.
 pub fn roll_up(parts: &[Part]) -> Vec<Part> {
-    let least_ns = parts.iter().fold(0u64, |total, part| total.saturating_add(part.ns)) / SMALL_ONE_IN;
+    roll_up_to(parts, SMALL_ONE_IN)
+}
+
+pub(crate) fn roll_up_to(parts: &[Part], small_one_in: u64) -> Vec<Part> {
+    let least_ns = parts.iter().fold(0u64, |total, part| total.saturating_add(part.ns)) / small_one_in;
     let (mut rolled, mut small) = (Vec::new(), BTreeMap::<_, Vec<&Part>>::new());
     // A goroutine does one thing on many threads.
     let mut alike = BTreeMap::<_, Vec<&Part>>::new();

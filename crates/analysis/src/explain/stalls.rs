@@ -160,6 +160,17 @@ fn gaps_of_loop(
     let (view, timelines) = (explainer.view, &explainer.evidence.timelines);
     let mut events = Vec::from_iter(timelines.waits(tid, range).chain(timelines.sampled(tid, range)));
     events.sort_by_key(|event| event.time_ns);
+    // A worker that takes one connection at a time, as gunicorn's does, waits in `accept` or `select`.
+    let is_in_select =
+        |event: &Event| view.functions_of(event.kernel_stack).any(|id| view.functions.name(id).contains("select"));
+    let is_for_many = |event: &Event| {
+        event.wait().is_some_and(|wait| matches!(wait.subject.kind, SubjectKind::Events | SubjectKind::Answer))
+            && event.activity.text().is_none()
+            && !is_in_select(event)
+    };
+    if !events.iter().any(is_for_many) {
+        return Vec::new();
+    }
     let mut polls = FxHashMap::default();
     let mut is_in_poll = |stack: StackId| {
         *polls
@@ -168,7 +179,8 @@ fn gaps_of_loop(
     };
     let (mut gaps, mut since, mut run, mut runs, mut activity) = (Vec::new(), None, 0, Vec::new(), Activity::None);
     for event in &events {
-        let is_turn = is_multiplexed(event) || is_in_poll(event.kernel_stack);
+        let is_for_child = || view.waited_on(event).is_some_and(|it| it.kind == Awaited::Child);
+        let is_turn = is_multiplexed(event) || is_in_poll(event.kernel_stack) && !is_for_child();
         let has_changed = std::mem::replace(&mut activity, event.activity) != event.activity;
         if is_turn || has_changed {
             let gap = since.map(|since| since..event.time_ns).filter(|gap| length(gap) >= SHORTEST_STALL_NS);

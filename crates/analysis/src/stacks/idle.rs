@@ -13,6 +13,8 @@ use super::{focus::own_depth, library::SAFEPOINT, named::NamedProfile, origin::v
 /// A recording of everything has dawdle in it, which sleeps only until there is more to record.
 const OWN_PROCESS: &str = "dawdle";
 
+/// Node waits there for a child, in an event loop that it makes for that.
+pub(super) const SYNCHRONOUS_SPAWN: &str = "node::SyncProcessRunner::Spawn";
 /// Words of a function's name, in lower case.
 const CONTENDED_WORDS: [&str; 8] = ["lock", "rdlock", "wrlock", "lwlock", "mutex", "barrier", "gil", "semaphore"];
 /// PostgreSQL waits for its locks in the event loop in which it waits for clients.
@@ -221,6 +223,7 @@ fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, sig
     }
     if names().any(|name| is_contended(name) && !(name.starts_with(ANY_PYTHON_WAIT) && habit.precedes_requests()))
         || view.is_sending(kernel_stack)
+        || names().any(|name| name == SYNCHRONOUS_SPAWN)
     {
         return false;
     }

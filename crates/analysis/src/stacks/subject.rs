@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{
     focus::is_page_fault,
-    idle::{CONTENDED_FUNCTIONS, names_lock},
+    idle::{CONTENDED_FUNCTIONS, SYNCHRONOUS_SPAWN, names_lock},
     named::NamedProfile,
 };
 
@@ -96,6 +96,13 @@ const SENDING: [&str; 6] = [
 const ROW_LOCKS: [&str; 5] =
     ["XactLockTableWait", "LockTuple", "heap_acquire_tuplock", "lock_wait", "lock_wait_suspend_thread"];
 
+/// These sleep and look again, so the timer that ends each sleep is not what they wait for.
+const POLLING: [(&str, Awaited); 3] = [
+    ("sqlite3InvokeBusyHandler", Awaited::DatabaseLock),
+    ("sqliteDefaultBusyCallback", Awaited::DatabaseLock),
+    ("Popen._wait", Awaited::Child),
+];
+
 /// By the function that has parked a goroutine, or one of that one's callers. The first that it has counts.
 const GO_REASONS: [(&str, Awaited); 9] = [
     ("runtime.gcParkAssist", Awaited::Collector),
@@ -114,6 +121,17 @@ impl NamedProfile {
         let reason =
             GO_REASONS.iter().find(|(function, _)| self.telling_names(stack).take(8).any(|name| name == *function));
         reason.map(|&(_, kind)| WaitedOn { kind, name: None })
+    }
+
+    /// Where a goroutine or a coroutine is parked.
+    pub(crate) fn awaited_by_task(&self, stack: StackId) -> Option<WaitedOn> {
+        let is_at_lock =
+            self.telling_names(stack).next().is_some_and(|name| ["Lock.acquire", "Semaphore.acquire"].contains(&name));
+        self.parked_for(stack).or(is_at_lock.then_some(WaitedOn { kind: Awaited::Lock, name: None }))
+    }
+
+    pub(crate) fn polled_for(&self, stack: StackId) -> Option<Awaited> {
+        self.telling_names(stack).find_map(|name| POLLING.iter().find(|(its, _)| *its == name)).map(|&(_, kind)| kind)
     }
 
     fn has_prefix(&self, stack: StackId, prefixes: &[&str]) -> bool {
@@ -144,6 +162,9 @@ impl NamedProfile {
         let in_program = |names: &[&str]| self.telling_names(event.stack.frames).any(|name| names.contains(&name));
         let by_direction = |reading, sending| if self.is_sending(event.kernel_stack) { sending } else { reading };
         let is_sleep = wait.subject.kind == SubjectKind::Unknown && in_kernel(&["do_nanosleep", "hrtimer_nanosleep"]);
+        if let Some(kind) = is_sleep.then(|| self.polled_for(event.stack.frames)).flatten() {
+            return Some(WaitedOn { kind, name: None });
+        }
         let kind = match wait.subject.kind {
             _ if is_page_fault(self, event.kernel_stack)
                 && (wait.state == State::Io || in_kernel(&["do_swap_page"])) =>
@@ -153,7 +174,7 @@ impl NamedProfile {
             _ if self.is_on_gil(event.stack.frames) => Awaited::Gil,
             _ if in_program(&[super::library::SAFEPOINT]) => Awaited::Safepoint,
             _ if in_kernel(&["balance_dirty_pages"]) => Awaited::Writeback,
-            _ if in_kernel(&["do_wait"]) => Awaited::Child,
+            _ if in_kernel(&["do_wait"]) || in_program(&[SYNCHRONOUS_SPAWN]) => Awaited::Child,
             _ if in_kernel(&["locks_lock_inode_wait", "flock_lock_inode", "fcntl_setlk"]) => Awaited::FileLock,
             _ if in_program(&ROW_LOCKS) => Awaited::RowLock,
             _ if in_program(&["ProcSleep"]) => Awaited::DatabaseLock,

@@ -53,9 +53,11 @@ pub fn sentences(overview: &Overview, stalls: &[Stall]) -> Vec<String> {
     let blocked = overview.blocked.iter().find(|row| !is_on_gil(row)).filter(|row| has(row.ns, 20)).map(|row| {
         let waiting =
             row.waited_on.as_ref().map_or("blocked".into(), |it| format!("waiting for {}", fit(&it.words(), 70)));
+        let is_polled =
+            row.waited_on.as_ref().is_some_and(|it| matches!(it.kind, Awaited::Child | Awaited::DatabaseLock));
         let cause = row.cause.as_ref().filter(|cause| cause.ns >= row.ns / 2).and_then(|cause| match &cause.thread {
             Some(thread) if cause.holder => Some(format!(", mostly behind {}{}", fit(thread, 32), place(&cause.stack))),
-            None if cause.kind == "timer" => Some(", until a timer ran out".into()),
+            None if cause.kind == "timer" && !is_polled => Some(", until a timer ran out".into()),
             None if cause.kind == "open" => Some(", and was not over at the end".into()),
             _ => None,
         });

@@ -5,7 +5,7 @@ use dawdle_text::{count, counted, fit, fit_name, percent, time};
 use super::chain;
 use crate::explain::{
     explanation::{CallFacts, Part, PartKind, Reason, Site},
-    roll_up::roll_up,
+    roll_up::{roll_up, roll_up_to},
 };
 
 /// A cause that accounts for less than this many percent of the time says for how long.
@@ -14,6 +14,8 @@ const WHOLE_PERCENT: u64 = 80;
 const SLIGHT_ONE_IN: u64 = 12;
 /// A part of the serving side is told if it is at least one in so many of the call.
 const TOLD_ONE_IN: u64 = 6;
+/// Where none is, its work is spread out, and is added up to parts of this size.
+const SPREAD_ONE_IN: u64 = 3;
 /// A call that is made again and again also costs its caller's own time, and so is told sooner.
 const MANY_CALLS: usize = 10;
 const REPEATED_TOLD_ONE_IN: u64 = 25;
@@ -97,9 +99,12 @@ impl Story {
         if site.line.is_some() {
             self.lines.push(format!("  {}", self.place(site, 2)));
         }
-        let inner = roll_up(&call.parts);
         let is_repeated = |part: &Part| part.call.as_ref().is_some_and(|call| call.count >= MANY_CALLS);
         let is_large = |part: &Part| part.ns >= ns / if is_repeated(part) { REPEATED_TOLD_ONE_IN } else { TOLD_ONE_IN };
+        let mut inner = roll_up(&call.parts);
+        if !inner.iter().any(is_large) {
+            inner = roll_up_to(&call.parts, SPREAD_ONE_IN);
+        }
         let mut told = inner.iter().filter(|part| is_large(part) && part.kind != PartKind::Unknown);
         match told.next() {
             Some(part) if part.ns / WHOLE_PERCENT >= ns / 100 => self.part(part, "which was "),
@@ -143,7 +148,7 @@ impl Story {
             PartKind::Unscheduled if is_ready => return "waiting for a thread to take it up".into(),
             PartKind::Unscheduled if !site.stack.is_empty() => "parked",
             PartKind::Unscheduled if cause.is_some() => return "parked, with no thread working on it".into(),
-            PartKind::Unscheduled => return "parked, waiting for something that was not recorded".into(),
+            PartKind::Unscheduled => return "not seen on any thread, with no sign of why".into(),
             PartKind::Socket => return "waiting in its socket to be read".into(),
             PartKind::Unknown => return "not known: too short to have been sampled, or not recorded".into(),
         };
@@ -228,7 +233,11 @@ impl Story {
         if kind != PartKind::Wait || cause.is_none_or(|cause| cause.thread.is_none()) {
             self.history(reason);
         }
-        self.follow(link(kind, reason.is_woken), cause, reason.ns / several.max(1));
+        // A wait for work is for nothing that the waker's earlier requests could have taken.
+        let giver = cause
+            .filter(|it| reason.site.idle && !it.in_transaction)
+            .map(|it| Reason { earlier: Vec::new(), ..it.clone() });
+        self.follow(link(kind, reason.is_woken), giver.as_ref().or(cause), reason.ns / several.max(1));
     }
 
     /// The requests that may have taken the lock, where the thread's own at the time need not be the one.

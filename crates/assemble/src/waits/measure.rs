@@ -3,7 +3,7 @@
 use std::{hash::BuildHasher, ops::Range};
 
 use dawdle_events::{Evidence, RawContext, RawWait, Rest, Slot, Task, Throttling};
-use dawdle_profile::{Event, Kind, Quota, State, Subject, SubjectKind, Throttled, Wait};
+use dawdle_profile::{Activity, Event, Kind, Quota, State, Subject, SubjectKind, Throttled, Wait};
 use dawdle_unwind::Memory;
 
 use crate::store::Store;
@@ -29,11 +29,27 @@ impl Measured {
         let Evidence { subject, name, futex, held_ns, throttling } = &raw.evidence;
         let (Task { pid, tid, .. }, mut kind) = (context.task, *subject);
         let mut name = store.writer.string(name);
-        // This comes first, since an event loop's wait has no activity.
+        let (time, has_own_activity) = (context.time, context.activity != Activity::None);
+        let runtime = store.processes.target(pid).and_then(|(process, _)| process.runtime.as_ref());
+        // Only its stack tells Node's own loop from one inside a callback, such as that of `execSync`.
+        let mut walked = if kind == SubjectKind::Events && runtime.is_some_and(|it| it.attached.has_native_loop()) {
+            store.has_met_source = false;
+            let event = store.event(context, live, None);
+            kind = if store.has_met_source { SubjectKind::Unknown } else { kind };
+            Ok(event)
+        } else {
+            Err(context)
+        };
+        // This comes before the event's activity is settled, since an event loop's wait has none.
         if let Some((process, _)) = store.processes.target(pid).filter(|_| raw.state != State::Preempted) {
             let (sockets, mut teller) = process.sockets(&mut store.requests, &mut store.writer);
-            if let Some(peer) = sockets.waited((raw.out_time, context.time), live.is_none(), tid, kind, &mut teller) {
+            if let Some(peer) = sockets.waited((raw.out_time, time), live.is_none(), tid, kind, &mut teller) {
                 (kind, name) = (SubjectKind::Answer, teller.writer.string(peer));
+            }
+            if let Ok(event @ Event { activity: Activity::Id(_), .. }) = &mut walked
+                && !has_own_activity
+            {
+                event.activity = process.activity(tid, Activity::None, false);
             }
         }
         let hash = || (store.futex_hasher.hash_one((pid, futex >> 3)) as u32 | 2) & !1 | (futex >> 2 & 1) as u32;
@@ -45,7 +61,8 @@ impl Measured {
             quota: Quota { cgroup: store.writer.string(cgroup), quota_us: *quota_us, period_us: *period_us },
         });
         let is_in_loop = matches!(*subject, SubjectKind::Events | SubjectKind::Listener);
-        let mut event = store.event(context, live, (!is_in_loop).then_some(raw.out_time));
+        let mut event =
+            walked.unwrap_or_else(|context| store.event(context, live, (!is_in_loop).then_some(raw.out_time)));
         if !has_kernel_stack {
             event.kernel_stack = store.kernel_stacks.store_hooked(kernel_stack, &mut store.writer);
         }

@@ -129,6 +129,10 @@ impl Attached for V8 {
         self.copies.iter().any(|&start| address.wrapping_sub(start) < self.tables.bytes)
     }
 
+    fn has_native_loop(&self) -> bool {
+        true
+    }
+
     fn tables(&self) -> Option<Tables> {
         Some(Tables::V8(self.tables))
     }

@@ -8,6 +8,7 @@ use crate::{
     Choice, Explanation, Filter, Part, PartKind, View, diagnose, explain,
     made_up::{By, Timeline, futex, on},
     roll_up,
+    words::story,
 };
 
 const MS: u64 = 1000;
@@ -126,6 +127,32 @@ fn small_parts_are_added_up_under_their_caller() {
     let parts = roll_up(&explained(&timeline.view(), 1).parts);
     let sums = Vec::from_iter(parts.iter().map(|part| (part.ns / 1_000_000, part.site.focus.join(" > "))));
     assert_eq!(sums, [(50, "main > join".into()), (40, "main > sort".into())]);
+}
+
+#[test]
+fn a_holder_is_told_in_however_many_places_it_lost_its_cpu() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 0);
+    timeline.wait(1, 1, 0..200 * MS, LOCK, futex(1), By::Thread(2, 0));
+    for step in 0..20 {
+        let (at, stack) = (step * 10 * MS, format!("main > script > step_{step}"));
+        timeline.preempt(2, 0, at..at + 6 * MS, &stack);
+        timeline.run(2, 0, at + 6 * MS..at + 10 * MS, &stack);
+    }
+    let cause = largest(timeline, 1).cause.unwrap();
+    assert_eq!((cause.doing, cause.ns / 1_000_000), (Some(PartKind::Queued), 120));
+}
+
+#[test]
+fn a_call_is_followed_into_work_that_is_spread_over_many_functions() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "page", 0);
+    timeline.wait(1, 1, 0..100 * MS, "main > ask > recv", on(SubjectKind::Server), By::Thread(2, 2));
+    timeline.call(1, "EVAL", 0..100 * MS, Some(2));
+    timeline.begin(2, "EVAL", 0);
+    (0..10).for_each(|at| timeline.run(2, 2, at * 10 * MS..(at + 1) * 10 * MS, &format!("main > script > step_{at}")));
+    let told = story::in_a_sentence(&largest(timeline, 1));
+    assert!(told.contains("which was running in main > script and what it calls"), "{told}");
 }
 
 #[test]
