@@ -9,6 +9,7 @@ public class Shop {
     static final ReentrantLock STOCK = new ReentrantLock();
     static final List<Object> LIVE = new LinkedList<>();
     static final Executor JOBS = Executors.newSingleThreadExecutor();
+    static final Runnable SLOW_JOB = Shop::slowJob, QUICK_JOB = () -> { };
     static volatile long sink;
 
     static void sleep(long ms) {
@@ -27,6 +28,9 @@ public class Shop {
     public static void main(String[] arguments) throws Exception {
         System.setProperty("sun.net.httpserver.nodelay", "true");
         for (int i = 0; i < 2_000_000; i++) LIVE.add(new int[1]);
+        // Loading classes would be the slowest part of a first request.
+        CompletableFuture.runAsync(() -> sleep(20), JOBS).join();
+        readStock();
         HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[0])), 0);
         server.setExecutor(arguments.length == 1 ? Executors.newFixedThreadPool(6)
             : (Executor) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null));
@@ -37,8 +41,8 @@ public class Shop {
                 case "/price": readPrice(); break;
                 case "/reprice": reprice(); break;
                 case "/collect": System.gc(); break;
-                case "/lend": CompletableFuture.runAsync(Shop::slowJob, JOBS).join(); break;
-                case "/queue": CompletableFuture.runAsync(() -> { }, JOBS).join(); break;
+                case "/lend": CompletableFuture.runAsync(SLOW_JOB, JOBS).join(); break;
+                case "/queue": CompletableFuture.runAsync(QUICK_JOB, JOBS).join(); break;
                 case "/first": first(); break;
                 case "/second": second(); break;
                 default:

@@ -27,6 +27,7 @@ use dawdle_events::{Carried, Position, RequestChange, Transfer};
 use dawdle_profile::{Activity, StackId, SubjectKind, Wake};
 use exchanges::{Ending, Exchanges};
 use protocol::Side;
+use protocols::PROTOCOLS;
 use rustc_hash::FxHashMap;
 use tasks::SeenTask;
 use teller::Teller;
@@ -120,8 +121,10 @@ impl ProcessSockets {
         let Some(connection) = self.connections.get_mut(&inode).filter(|_| !teller.log.is_tls_paused) else { return };
         let cipher = connection.cipher.take().filter(|cipher| cipher.is_write == plaintext.is_write);
         if connection.decrypted_since.is_none() {
-            // The turn that is going on has to be read from its start.
-            if connection.side_of(plaintext) != Side::Request || cipher.is_none() && !plaintext.is_write {
+            // The turn that is going on has to be read from its start. That may have come with the end of the handshake.
+            let is_start = || PROTOCOLS.iter().any(|recognise| recognise(Side::Request, plaintext.head()).is_some());
+            if connection.side_of(plaintext) != Side::Request || cipher.is_none() && !plaintext.is_write && !is_start()
+            {
                 return;
             }
             self.exchanges.decrypt(connection, plaintext.time, teller);

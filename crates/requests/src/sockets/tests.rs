@@ -122,6 +122,29 @@ fn http_with_pipelining_chunks_and_bodies_that_look_like_messages() {
 }
 
 #[test]
+fn a_request_that_is_read_with_the_end_of_a_handshake_is_named() {
+    let mut host = Host::new();
+    let plaintext = |host: &mut Host, is_write: bool, bytes: &[u8]| {
+        let (time, length, head_bytes) = (host.time + 1, bytes.len() as u32, bytes.len());
+        let bytes = bytes.into();
+        let transfer =
+            Transfer { time, tid: 1, session: Some(9), is_write, length, bytes, head_bytes, ..Transfer::default() };
+        host.with(0, |sockets, teller| sockets.transfer(&transfer, teller));
+    };
+    // The last of these are tickets, which the library writes before it gives the request to its caller.
+    for (is_write, kind) in [(IN, 22), (OUT, 22), (IN, 20), (OUT, 23)] {
+        host.transfer(0, 1, is_write, &[kind, 3, 3, 0, 1, 0], 8);
+    }
+    plaintext(&mut host, IN, GET);
+    host.transfer(0, 1, OUT, &[&[23, 3, 3, 0, 57][..], &[0; 57]].concat(), 8);
+    plaintext(&mut host, OUT, OK);
+    let profile = host.finish();
+    let requests = profile.requests.in_order();
+    let found = Vec::from_iter(requests.iter().map(|request| (profile.string(request.name), request.outcome)));
+    assert_eq!(found, [("GET /items/{id}", Outcome::Done)]);
+}
+
+#[test]
 fn an_answer_that_is_too_long_to_follow_ends_with_its_last_bytes() {
     let chunk = [&b"400\r\n"[..], &[b'x'; 1024], b"\r\n"].concat();
     let chunked =
