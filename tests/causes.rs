@@ -105,7 +105,7 @@ fn a_report_opens_with_a_loop_that_did_not_turn_or_with_nothing() {
             && text.contains("render"),
         "{text}"
     );
-    assert!(lab.run("dawdle report --idle only").contains("Nothing stands out"));
+    assert!(lab.run("dawdle report --to 15ms").contains("Nothing stands out"));
 }
 
 #[test]

@@ -14,14 +14,23 @@ fn a_request_follows_its_goroutines_and_says_who_readied_them() {
 
         let order = largest_part(&lab, "/order");
         assert!(has_frame(&order, "main.order") && order["waited_on"]["kind"] == "channel", "{go}: {order}");
-        assert!(has_frame(&order["cause"], "main.shipOrders") && order["cause"]["name"].is_null(), "{go}: {order}");
+        // A guest has no `go` to ask.
+        let program = std::fs::read(lab.path("shop")).unwrap();
+        let version = &program[program.windows(14).rposition(|it| it == b"\xff Go buildinf:").unwrap() + 33..];
+        let is_before_1_21 = [b"go1.18", b"go1.19", b"go1.20"].iter().any(|old| version.starts_with(*old));
+        let is_cut = is_before_1_21 && cfg!(target_arch = "aarch64");
+        let waker = &order["cause"];
+        assert!(
+            waker["end"] == if is_cut { "chain_ended" } else { "root" } && waker["name"].is_null(),
+            "{go}: {order}"
+        );
+        assert!(is_cut || has_frame(waker, "main.shipOrders"), "{go}: {order}");
         let ask = largest_part(&lab, "/ask");
         assert!(has_frame(&ask, "main.askBackend") && ask["call"]["name"] == "GET /backend", "{go}: {ask}");
         assert_eq!(ask["call"]["parts"][0]["waited_on"]["kind"], "timer", "{go}: {ask}");
 
-        let (resize, version) = (slowest(&lab, "/resize"), lab.run(&format!("{go} version")));
-        let knows_parents = !["go1.18", "go1.19", "go1.20"].iter().any(|old| version.contains(old));
-        assert_eq!(time_in(&resize, "main.resize") > 50 * MS, knows_parents, "{go}: {resize}");
+        let resize = slowest(&lab, "/resize");
+        assert_eq!(time_in(&resize, "main.resize") > 50 * MS, !is_before_1_21, "{go}: {resize}");
         assert!(!lab.run("dawdle report").contains("event loop"), "{go}");
     }
 }

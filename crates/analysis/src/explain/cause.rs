@@ -61,7 +61,9 @@ impl Explainer<'_> {
         let occupation = self
             .occupation(request.map(|request| split(&self.evidence.timelines, &request, range)).unwrap_or_default());
         let thread = self.evidence.timelines.thread(wake.tid)?;
-        let stack = Some(UserStack { frames: wake.stack, end: End::Root, inferred: false });
+        let is_whole = self.view.functions_of(wake.stack).any(|id| self.view.functions.name(id) == "runtime.goexit");
+        let end = if is_whole { End::Root } else { End::ChainEnded };
+        let stack = Some(UserStack { frames: wake.stack, end, inferred: false });
         let waker = Waker {
             kind: WakerKind::Thread,
             thread: Some(thread),

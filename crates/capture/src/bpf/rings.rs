@@ -81,7 +81,8 @@ impl Cpu {
             // A copy means that the tables lack something.
             copies: ring(Attr::bpf_output(), size([32 * MB, 512 * KB, 8 * MB]), true)?,
             transfers: ring(Attr::bpf_output(), size([32 * MB, 256 * KB, 4 * MB]), false)?,
-            side_band: ring(Attr::side_band(), size([8 * MB, 64 * KB, 512 * KB]), true)?,
+            // Ten thousand threads that exit at once take half a megabyte.
+            side_band: ring(Attr::side_band(), size([8 * MB, 64 * KB, MB]), true)?,
             is_owed_count: false,
         })
     }
