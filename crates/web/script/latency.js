@@ -57,7 +57,13 @@ export function dotLegend() {
     pending: "on no thread: parked, or unread",
     unknown: "not known",
   }).map(([colour, words]) => el("span", "", el("i", `dot ${colour}`), words));
-  return el("div", "dot-legend quiet", "A request was mostly", ...entries, el("span", "", "Shading counts all requests"));
+  return el(
+    "div",
+    "dot-legend quiet",
+    "A request was mostly",
+    ...entries,
+    el("span", "", "Shading counts all requests"),
+  );
 }
 
 /** @param {Recording} recording @param {Requests} requests @param {Sampled[]} cloud */
