@@ -34,10 +34,11 @@ fn a_request_follows_its_tasks_and_says_which_await() {
         record(
             &lab,
             &format!("{SYSTEM} $PROGRAMS/python/asgi.py socket {event_loop}"),
-            &["/gather", "/thread", "/hog"],
+            &["/gather", "/thread", "/price", "/hog"],
         );
         assert_part(&largest_part(&lab, "/gather"), "unscheduled", "ask_backend");
         assert_part(&largest_part(&lab, "/thread"), "wait", "convert");
+        assert_eq!(largest_part(&lab, "/price")["waited_on"]["kind"], "lock", "{event_loop}");
         assert_part(&largest_part(&lab, "/hog"), "wait", "render");
         let during = |request: &Value| {
             let [start_ns, latency_ns] = ["start_ns", "latency_ns"].map(|key| request[key].as_u64().unwrap());

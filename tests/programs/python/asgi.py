@@ -22,11 +22,21 @@ async def render():
     time.sleep(0.4)  # noqa: ASYNC251
 
 
+async def read_price():
+    lock = asyncio.Lock()
+    await lock.acquire()
+    asyncio.get_running_loop().call_later(0.3, lock.release)
+    async with lock:
+        pass
+
+
 async def application(scope, receive, send):
     if scope["path"] == "/gather":
         await asyncio.gather(load_user(), ask_backend())
     elif scope["path"] == "/thread":
         await asyncio.to_thread(convert)
+    elif scope["path"] == "/price":
+        await read_price()
     elif scope["path"] == "/hog":
         await asyncio.create_task(render())
     else:
