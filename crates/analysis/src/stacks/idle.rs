@@ -250,6 +250,8 @@ fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, sig
         Some(Call::Poll) => {
             within(4) || habit.precedes_requests() || subject != SubjectKind::Unknown && !is_woken_by_threads
         }
+        // libuv waits for work in its poll, so this is in the middle of a callback.
+        Some(Call::Futex) if view.functions_of(stack.frames).any(|id| view.functions.name(id) == "uv_run") => false,
         Some(Call::Futex) => {
             habit.precedes_requests() || !is_main_thread && (within(2) || !is_woken_by_threads || is_in_pool())
         }

@@ -2,7 +2,7 @@
 
 mod simulation;
 
-use dawdle_profile::{RequestSource, SubjectKind, Wake};
+use dawdle_profile::{RequestSource, Socket, SubjectKind, Wake};
 
 use crate::{
     Choice, Explanation, Filter, Part, PartKind, View, diagnose, explain,
@@ -116,6 +116,17 @@ fn a_wait_for_an_answer_is_never_idle_and_one_for_work_is() {
     timeline.run(2, 1, 30 * MS..90 * MS, "main > a > job");
     let view = timeline.view();
     assert_eq!(Vec::from_iter(view.profile.events.waits().map(|wait| view.is_idle(&wait))), [false, true, true]);
+}
+
+#[test]
+fn a_callbacks_brief_wait_does_not_hide_what_kept_the_loop_busy_before() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(2, "hog", 0);
+    timeline.run(1, 2, 0..100 * MS, "main > uv_run > render");
+    timeline.wait(1, 0, 100 * MS..102 * MS, "main > uv_run > timer > cond_wait", futex(1), By::Thread(3, 0));
+    timeline.begin(1, "victim", 0).socket = Some(Socket { tid: 1, ns: 102_000_000 });
+    timeline.run(1, 1, 102 * MS..103 * MS, "main > uv_run > serve");
+    assert_eq!(largest(timeline, 1).cause.unwrap().name.as_deref(), Some("hog"));
 }
 
 #[test]
