@@ -199,6 +199,16 @@ impl Lab {
     }
 }
 
+impl Drop for Lab {
+    fn drop(&mut self) {
+        // The recording of a rare failure cannot be made again.
+        if std::thread::panicking() {
+            self.0.disable_cleanup(true);
+            eprintln!("The test's files are kept in {}", self.0.path().display());
+        }
+    }
+}
+
 /// Waits, for a generous while, until `holds`.
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
