@@ -5,6 +5,10 @@ use rustc_hash::FxHashMap;
 use super::registers::Register;
 use crate::rule::Step;
 
+pub(super) const MAX_INSTRUCTIONS: usize = 3000;
+/// Unrolled assembly, such as a BLAS kernel, goes on for much longer before it returns.
+pub(super) const MAX_INSTRUCTIONS_TO_RETURN: usize = 1 << 16;
+pub(super) const MAX_PATHS: usize = 2048;
 const MAX_STORES: usize = 256;
 
 /// Instructions whose rule is known, or from which no way leads to one.

@@ -15,17 +15,13 @@ use super::{
 use crate::{
     arch::{
         registers::{CALLEE_SAVED, LINK, Register, SP},
-        symbolic::{Stores, Value, Waypoints},
+        symbolic::{MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_TO_RETURN, MAX_PATHS, Stores, Value, Waypoints},
     },
     bytes::Section,
     cursor::CodeAddress,
     rule::{Base, Location, Rule, Step},
 };
 
-const MAX_INSTRUCTIONS: usize = 3000;
-/// Unrolled assembly, such as a BLAS kernel, goes on for much longer before it returns.
-const MAX_INSTRUCTIONS_TO_RETURN: usize = 1 << 16;
-const MAX_PATHS: usize = 2048;
 const MAX_INSTRUCTIONS_BACK: u64 = 512;
 const LAST_CALLER_SAVED: usize = 18;
 const FRAME_SIZE_REGISTERS: [u8; 4] = [12, 13, 16, 17];

@@ -11,22 +11,18 @@ use super::idioms::{code_at, decode, follows_call, may_start_function};
 use crate::{
     arch::{
         registers::{CALLEE_SAVED, FP, REGISTER_COUNT, Register, SP},
-        symbolic::{Stores, Value, Waypoints},
+        symbolic::{MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_TO_RETURN, MAX_PATHS, Stores, Value, Waypoints},
     },
     bytes::Section,
     cursor::CodeAddress,
     rule::{Base, Location, Rule, Step},
 };
 
-const MAX_INSTRUCTIONS: usize = 3000;
-/// Unrolled assembly, such as a BLAS kernel, goes on for much longer before it returns...
-const MAX_INSTRUCTIONS_TO_RETURN: usize = 1 << 16;
-/// ...but with few calls. A search that passes more has run on through other functions.
+/// Unrolled assembly makes few calls. A long search that passes more has run on through other functions.
 const MAX_CALLS_IN_LONG_SEARCH: usize = 64;
 /// The result of a longer search is kept, so that later ones can end where it began.
 const INSTRUCTIONS_BETWEEN_WAYPOINTS: usize = 512;
 const MAX_WAYPOINTS: usize = 4096;
-const MAX_PATHS: usize = 2048;
 const MAX_BYTES_BACK: u64 = 2048;
 const MAX_STARTS: usize = 96;
 const FUNCTION_ALIGNMENT: u64 = 16;
