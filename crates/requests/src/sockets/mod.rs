@@ -207,6 +207,10 @@ impl ProcessSockets {
         } else if self.exchanges.has_tasks {
             self.exchanges.tasks.run_job(time, tid, key, teller);
         }
+        // A sample that interrupts the hook at the end of a wait can be read before that wait.
+        if !during.is_empty() && key != 0 && teller.follows_threads() {
+            teller.requests.backdate(tid, during);
+        }
         None
     }
 

@@ -32,11 +32,11 @@ impl Host {
     }
 
     /// Sockets below 100 were accepted. Of more than `most` bytes, only the head and a tail are known.
-    fn transfer(&mut self, pid: u32, inode: u32, is_write: bool, bytes: &[u8], most: usize) {
+    fn next_transfer(&mut self, pid: u32, inode: u32, is_write: bool, bytes: &[u8], most: usize) -> Transfer {
         self.time += MS;
         let head_bytes = bytes.len().min(most);
         let tail = if head_bytes < bytes.len() { &bytes[bytes.len().saturating_sub(32)..] } else { &[] };
-        let transfer = Transfer {
+        Transfer {
             time: self.time,
             pid,
             tid: pid + 1,
@@ -49,7 +49,11 @@ impl Host {
             bytes: [&bytes[..head_bytes], tail].concat(),
             head_bytes,
             ..Transfer::default()
-        };
+        }
+    }
+
+    fn transfer(&mut self, pid: u32, inode: u32, is_write: bool, bytes: &[u8], most: usize) {
+        let transfer = self.next_transfer(pid, inode, is_write, bytes, most);
         self.with(pid, |sockets, teller| sockets.transfer(&transfer, teller));
     }
 
@@ -371,4 +375,25 @@ fn a_call_that_a_pool_may_have_made_for_a_waiter_is_nobodys() {
     let requests = host.finish().requests.in_order();
     assert_eq!(Vec::from_iter(requests.iter().map(|request| request.calls.len())), [1, 0]);
     assert!(requests[1].stints.iter().any(|stint| stint.to_ns == requests[1].end_ns() && stint.from_ns < stint.to_ns));
+}
+
+#[test]
+fn a_wait_that_is_read_after_the_sample_at_its_end_is_still_its_tasks() {
+    let mut host = Host::new();
+    host.poll();
+    host.transfer(0, 1, IN, GET, usize::MAX);
+    for key in [8, 16] {
+        let time = host.time;
+        host.with(0, |sockets, teller| sockets.ran(time..time, 1, key, teller));
+        host.poll();
+    }
+    let wait = host.time + MS..host.time + 300 * MS;
+    host.time = wait.end + 1;
+    for during in [host.time..host.time, wait] {
+        host.with(0, |sockets, teller| sockets.ran(during, 1, 24, teller));
+    }
+    let answer = Transfer { task: 24, ..host.next_transfer(0, 1, OUT, OK, usize::MAX) };
+    host.with(0, |sockets, teller| sockets.transfer(&answer, teller));
+    let stints = host.finish().requests.get(0).stints;
+    assert!(stints.iter().any(|stint| stint.to_ns - stint.from_ns > 299 * MS), "{stints:?}");
 }

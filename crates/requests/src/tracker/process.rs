@@ -83,6 +83,13 @@ impl ProcessRequests {
             .map_or(if self.is_unread { Activity::Unknown } else { Activity::None }, |thread| thread.0)
     }
 
+    /// If the thread's activity dates from after this wait, it had it during the wait too.
+    pub fn backdate(&mut self, tid: u32, wait: Range<u64>) {
+        if let Some((_, since)) = self.threads.get_mut(&tid).filter(|(_, since)| *since > wait.end) {
+            *since = wait.start;
+        }
+    }
+
     pub fn has_socket_requests(&self) -> bool {
         self.has_socket_requests
     }
