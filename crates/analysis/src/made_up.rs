@@ -120,6 +120,12 @@ impl Timeline {
         self.request(activity).calls.push(call);
     }
 
+    /// Its task was found like this at every look.
+    pub fn park(&mut self, activity: u64, during: Range<u64>, stack: &str, is_ready: bool) {
+        let park = Park { from_ns: ns(during.start), to_ns: ns(during.end), stack: self.stack(stack), is_ready };
+        self.request(activity).parks.push(park);
+    }
+
     pub fn run(&mut self, tid: u32, activity: u64, during: Range<u64>, stack: &str) {
         self.work(tid, activity, &during);
         for at_us in (during.start.next_multiple_of(PERIOD_US)..during.end).step_by(PERIOD_US as usize) {
@@ -170,6 +176,7 @@ impl Timeline {
         let length_us = during.end - during.start;
         let kernel_stack = self.stack(match wait.subject.kind {
             SubjectKind::Futex => "futex_wait",
+            SubjectKind::Events | SubjectKind::Answer if stack.ends_with("select") => "do_select",
             SubjectKind::Events | SubjectKind::Answer => "ep_poll",
             _ => "schedule",
         });

@@ -61,7 +61,7 @@ impl Explainer<'_> {
         let occupation = self
             .occupation(request.map(|request| split(&self.evidence.timelines, &request, range)).unwrap_or_default());
         let thread = self.evidence.timelines.thread(wake.tid)?;
-        let is_whole = self.view.functions_of(wake.stack).any(|id| self.view.functions.name(id) == "runtime.goexit");
+        let is_whole = self.view.has_function(wake.stack, |name| name == "runtime.goexit");
         let end = if is_whole { End::Root } else { End::ChainEnded };
         let stack = Some(UserStack { frames: wake.stack, end, inferred: false });
         let waker = Waker {

@@ -107,12 +107,8 @@ impl<'a> Evidence<'a> {
         }
         let pieces = self.since_idle(tid, range);
         // Any of Go's threads could have taken it up.
-        let is_go = |event: Event| {
-            self.timelines
-                .view
-                .functions_of(event.stack.frames)
-                .any(|id| self.timelines.view.functions.name(id).starts_with("runtime."))
-        };
+        let is_go =
+            |event: Event| self.timelines.view.has_function(event.stack.frames, |name| name.starts_with("runtime."));
         if pieces.iter().filter_map(|piece| piece.event).take(4).any(is_go) { Vec::new() } else { pieces }
     }
 

@@ -15,11 +15,12 @@ pub fn roll_up(parts: &[Part]) -> Vec<Part> {
 pub(crate) fn roll_up_to(parts: &[Part], small_one_in: u64) -> Vec<Part> {
     let least_ns = parts.iter().fold(0u64, |total, part| total.saturating_add(part.ns)) / small_one_in;
     let (mut rolled, mut small) = (Vec::new(), BTreeMap::<_, Vec<&Part>>::new());
-    // A goroutine does one thing on many threads.
+    // A goroutine does one thing on many threads. And a reader cannot tell apart waits for a CPU that have no cause.
     let mut alike = BTreeMap::<_, Vec<&Part>>::new();
     for (index, part) in parts.iter().enumerate() {
-        let is_running = part.kind == PartKind::Cpu && part.command.is_none();
-        alike.entry(if is_running { Ok(&part.site.focus) } else { Err(index) }).or_default().push(part);
+        let is_for_cpu = part.kind == PartKind::Queued && part.cause.is_none() && part.call.is_none();
+        let goes_by_place = (part.kind == PartKind::Cpu || is_for_cpu) && part.command.is_none();
+        alike.entry(if goes_by_place { Ok((part.kind, &part.site.focus)) } else { Err(index) }).or_default().push(part);
     }
     let parts = Vec::from_iter(alike.into_values().map(|same| match same[..] {
         [only] => only.clone(),

@@ -10,9 +10,8 @@ use dawdle_profile::{Call, End, Park, Request, RequestSource, Socket, StackId, S
 use super::{
     explanation::PartKind,
     piece::{Edge, Piece, length, overlap},
-    timeline::Timelines,
+    timeline::{Timelines, is_multiplexed},
 };
-use crate::view::View;
 
 /// The part of the request that lies in `range`.
 pub(super) fn split(timelines: &Timelines<'_>, request: &Request, range: &Range<u64>) -> Vec<Piece> {
@@ -32,7 +31,7 @@ pub(super) fn split(timelines: &Timelines<'_>, request: &Request, range: &Range<
     let rest = socket.as_ref().map_or(range.start, |socket| socket.range.end.min(range.end))..range.end;
     let gaps = share_instants(&mut stretches, &rest);
     let mut pieces = Vec::from_iter(
-        socket.into_iter().chain(gaps.into_iter().flat_map(|gap| unscheduled(timelines.view, request, &calls, gap))),
+        socket.into_iter().chain(gaps.into_iter().flat_map(|gap| unscheduled(timelines, request, &calls, gap))),
     );
     let mut between = BTreeMap::<u32, (Vec<Range<u64>>, f64)>::new();
     for stretch in stretches.into_iter().filter(|stretch| stretch.ns > 0.0) {
@@ -103,7 +102,7 @@ impl Calls {
 }
 
 /// A time in which no thread had the request, split at the moment that it could go on.
-fn unscheduled(view: &View, request: &Request, calls: &Calls, gap: Range<u64>) -> Vec<Piece> {
+fn unscheduled(timelines: &Timelines<'_>, request: &Request, calls: &Calls, gap: Range<u64>) -> Vec<Piece> {
     let before = request.stints.iter().filter(|stint| stint.to_ns <= gap.start).max_by_key(|stint| stint.to_ns);
     let after = request.stints.iter().filter(|stint| stint.from_ns >= gap.end).min_by_key(|stint| stint.from_ns);
     let (taker, taken_at) = (after.map(|stint| stint.tid), after.map_or(request.end_ns(), |stint| stint.from_ns));
@@ -144,12 +143,12 @@ fn unscheduled(view: &View, request: &Request, calls: &Calls, gap: Range<u64>) -
         .cut(whole, |part, _| Some(part))
         .into_iter()
         .flat_map(classify)
-        .flat_map(|piece| by_parks(request, piece, |stack| view.parked_for(stack).is_some()))
+        .flat_map(|piece| by_parks(timelines, request, piece))
         .collect()
 }
 
 /// Where the task was found in several places, each has the time that is nearest to it.
-fn by_parks(request: &Request, piece: Piece, is_go: impl Fn(StackId) -> bool) -> Vec<Piece> {
+fn by_parks(timelines: &Timelines<'_>, request: &Request, piece: Piece) -> Vec<Piece> {
     let is_during = |park: &&Park| {
         park.from_ns <= piece.range.end && park.to_ns >= piece.range.start && piece.kind == PartKind::Unscheduled
     };
@@ -162,10 +161,16 @@ fn by_parks(request: &Request, piece: Piece, is_go: impl Fn(StackId) -> bool) ->
             Edge::Call(..) => piece.edge,
             _ if park.is_ready => Edge::Ready,
             // It has run unseen since it could go on, and is parked again.
-            Edge::Ready if is_go(park.stack) => Edge::None,
+            Edge::Ready if timelines.view.parked_for(park.stack).is_some() => Edge::None,
             edge => edge,
         };
-        parts.push(Piece { parked_in, edge, ..piece.within(&(std::mem::replace(&mut from, to)..to)) });
+        // A loop sleeps only when no task is ready, so by then this one has run unseen.
+        let polls =
+            |tid| timelines.waits(tid, &(park.to_ns..to)).find(|it| is_multiplexed(it) && it.time_ns > park.to_ns);
+        let until = piece.tid.filter(|&tid| edge == Edge::Ready && timelines.is_loop(tid)).and_then(polls);
+        let until = until.map_or(to, |poll| poll.time_ns.max(from));
+        parts.push(Piece { parked_in, edge, ..piece.within(&(std::mem::replace(&mut from, to)..until)) });
+        parts.extend((until < to).then(|| Piece { edge: Edge::None, ..piece.within(&(until..to)) }));
     }
     if parts.is_empty() { vec![piece] } else { parts }
 }

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use dawdle_profile::{Activity, Event, StackId, State, SubjectKind, WakerKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::{
@@ -161,8 +161,9 @@ fn gaps_of_loop(
     let mut events = Vec::from_iter(timelines.waits(tid, range).chain(timelines.sampled(tid, range)));
     events.sort_by_key(|event| event.time_ns);
     // A worker that takes one connection at a time, as gunicorn's does, waits in `accept` or `select`.
+    let is_worker = !interleaves_requests(&events);
     let is_in_select =
-        |event: &Event| view.functions_of(event.kernel_stack).any(|id| view.functions.name(id).contains("select"));
+        |event: &Event| is_worker && view.has_function(event.kernel_stack, |name| name.contains("select"));
     let is_for_many = |event: &Event| {
         event.wait().is_some_and(|wait| matches!(wait.subject.kind, SubjectKind::Events | SubjectKind::Answer))
             && event.activity.text().is_none()
@@ -172,11 +173,8 @@ fn gaps_of_loop(
         return Vec::new();
     }
     let mut polls = FxHashMap::default();
-    let mut is_in_poll = |stack: StackId| {
-        *polls
-            .entry(stack)
-            .or_insert_with(|| view.functions_of(stack).any(|id| view.functions.name(id).contains("epoll")))
-    };
+    let mut is_in_poll =
+        |stack: StackId| *polls.entry(stack).or_insert_with(|| view.has_function(stack, |name| name.contains("epoll")));
     let (mut gaps, mut since, mut run, mut runs, mut activity) = (Vec::new(), None, 0, Vec::new(), Activity::None);
     for event in &events {
         let is_for_child = || view.waited_on(event).is_some_and(|it| it.kind == Awaited::Child);
@@ -204,6 +202,14 @@ fn gaps_of_loop(
     let mut is_chosen =
         |gap: &Range<u64>| timelines.waits(tid, gap).chain(timelines.sampled(tid, gap)).any(|event| allows(&event));
     gaps.into_iter().filter(is_stall).map(|(gap, _)| gap).filter(|gap| is_chosen(gap)).collect()
+}
+
+/// Whether the thread has gone back to a request after it had worked for another.
+fn interleaves_requests(events: &[Event]) -> bool {
+    let ids = events.iter().filter_map(|event| if let Activity::Id(id) = event.activity { Some(id) } else { None });
+    let (mut turns, mut seen) = (Vec::from_iter(ids), FxHashSet::default());
+    turns.dedup();
+    !turns.into_iter().all(|id| seen.insert(id))
 }
 
 /// From a sample of the waits, evenly spread over their weight.

@@ -166,8 +166,7 @@ impl<'a> Timelines<'a> {
             .thread(tid)
             .and_then(|thread| self.vm_threads.get_or_init(own_threads).get(&profile.thread(thread).pid));
         let mut pieces = own.map(|&tid| self.pieces(tid, range)).unwrap_or_default();
-        let is_pause =
-            |event: Event| view.functions_of(event.stack.frames).any(|id| pause_of(view.functions.name(id)).is_some());
+        let is_pause = |event: Event| view.has_function(event.stack.frames, |name| pause_of(name).is_some());
         pieces.retain(|piece| piece.event.is_some_and(is_pause));
         pieces
     }

@@ -218,7 +218,7 @@ fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, sig
         return true;
     }
     // HotSpot's own thread waits for its collectors as they wait for work.
-    if view.functions_of(stack.frames).any(|id| vm_operation(view.functions.name(id)).is_some()) {
+    if view.has_function(stack.frames, |name| vm_operation(name).is_some()) {
         return false;
     }
     if names().any(|name| is_contended(name) && !(name.starts_with(ANY_PYTHON_WAIT) && habit.precedes_requests()))
@@ -234,9 +234,7 @@ fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, sig
     }
     // A pool's thread that is not parked is in the middle of a job.
     let runs_job = |name: &str| name.ends_with("ThreadPoolExecutor.runWorker") || name.ends_with("ForkJoinTask.doExec");
-    if names().any(|name| name == "java.lang.Thread.sleep")
-        && view.functions_of(stack.frames).any(|id| runs_job(view.functions.name(id)))
-    {
+    if names().any(|name| name == "java.lang.Thread.sleep") && view.has_function(stack.frames, runs_job) {
         return false;
     }
     // A wait that is next to the thread's start function is its main loop.
@@ -251,7 +249,7 @@ fn is_idle(view: &NamedProfile, kernel_stack: StackId, subject: SubjectKind, sig
             within(4) || habit.precedes_requests() || subject != SubjectKind::Unknown && !is_woken_by_threads
         }
         // libuv waits for work in its poll, so this is in the middle of a callback.
-        Some(Call::Futex) if view.functions_of(stack.frames).any(|id| view.functions.name(id) == "uv_run") => false,
+        Some(Call::Futex) if view.has_function(stack.frames, |name| name == "uv_run") => false,
         Some(Call::Futex) => {
             habit.precedes_requests() || !is_main_thread && (within(2) || !is_woken_by_threads || is_in_pool())
         }

@@ -64,6 +64,10 @@ impl NamedProfile {
         self.profile.stack(stack).flat_map(|frame| self.functions.of_frame(frame).iter().rev().copied())
     }
 
+    pub fn has_function(&self, stack: StackId, is_it: impl Fn(&str) -> bool) -> bool {
+        self.functions_of(stack).any(|id| is_it(self.functions.name(id)))
+    }
+
     /// Root first.
     pub fn names_of(&self, stack: StackId) -> Vec<&str> {
         let mut names: Vec<&str> = self.functions_of(stack).map(|id| self.functions.name(id)).collect();
@@ -73,9 +77,8 @@ impl NamedProfile {
 
     /// A wait that outlasted the recording, or that only the exit of its process ended.
     pub(crate) fn never_ended(&self, event: &Event) -> bool {
-        let is_exit = |waker: dawdle_profile::Waker| {
-            self.functions_of(waker.kernel_stack).any(|id| self.functions.name(id) == "zap_other_threads")
-        };
+        let is_exit =
+            |waker: dawdle_profile::Waker| self.has_function(waker.kernel_stack, |name| name == "zap_other_threads");
         event.wait().is_some_and(|wait| wait.waker.map_or(wait.open, is_exit))
     }
 }

@@ -136,7 +136,7 @@ impl NamedProfile {
 
     fn has_prefix(&self, stack: StackId, prefixes: &[&str]) -> bool {
         let starts = |name: &str| prefixes.iter().any(|prefix| name.trim_start_matches('_').starts_with(prefix));
-        self.functions_of(stack).any(|id| starts(self.functions.name(id)))
+        self.has_function(stack, starts)
     }
 
     pub(crate) fn is_sending(&self, kernel_stack: StackId) -> bool {

@@ -134,8 +134,7 @@ pub fn overview(view: &View, diagnosis: &Diagnosis, most_rows: usize) -> Overvie
         .collect()
     };
     let marked = |doing: Doing, is_mark: fn(&str) -> bool| {
-        let is_marked =
-            |key: &StackKey| view.functions_of(key.stack().frames).any(|id| is_mark(view.functions.name(id)));
+        let is_marked = |key: &StackKey| view.has_function(key.stack().frames, is_mark);
         by_key
             .iter()
             .filter(|(key, _)| key.doing == doing && is_marked(key))

@@ -112,7 +112,8 @@ impl Story {
             None if call.count == 1 => self.follow("behind", cause, ns),
             None => {}
         }
-        for part in told.take(MOST_TOLD - 1) {
+        let others = told.enumerate().filter(|(rank, part)| rank + 1 < MOST_TOLD || is_repeated(part));
+        for (_, part) in others.take(MOST_TOLD) {
             self.part(part, &format!("and for {} of the time {peer} was ", percent(part.ns, ns)));
         }
     }

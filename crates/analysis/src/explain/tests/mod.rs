@@ -91,6 +91,36 @@ fn a_loops_time_is_split_where_the_answer_arrived() {
 }
 
 #[test]
+fn a_task_is_ready_only_until_its_loop_sleeps() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "victim", 0).source = RequestSource::Socket;
+    timeline.run(1, 1, 0..MS, "main > run > accept");
+    timeline.begin(2, "hog", MS);
+    timeline.run(1, 2, MS..100 * MS, "main > run > render");
+    timeline.park(1, 10 * MS..90 * MS, "serve", true);
+    timeline.wait(1, 0, 100 * MS..103 * MS, POLL, on(SubjectKind::Events), By::Timer);
+    timeline.run(1, 1, 103 * MS..104 * MS, "main > run > answer");
+    let part = largest(timeline, 1);
+    assert_eq!((part.ns, part.cause.unwrap().name.as_deref()), (99_000_000, Some("hog")));
+}
+
+#[test]
+fn a_repeated_call_is_told_however_many_larger_parts_there_are() {
+    let mut timeline = Timeline::new(1);
+    timeline.begin(1, "page", 0);
+    timeline.wait(1, 1, 0..100 * MS, "main > ask > recv", on(SubjectKind::Server), By::Thread(2, 2));
+    timeline.call(1, "GET /orders", 0..100 * MS, Some(2));
+    timeline.begin(2, "GET /orders", 0);
+    (0..3).for_each(|at| timeline.run(2, 2, at * 30 * MS..(at + 1) * 30 * MS, &format!("main > step_{at}")));
+    for during in (90..100).map(|at| at * MS..(at + 1) * MS) {
+        timeline.wait(2, 2, during.clone(), "main > query > recv", on(SubjectKind::Server), By::Thread(3, 0));
+        timeline.call(2, "SELECT", during, None);
+    }
+    let told = story::in_a_sentence(&largest(timeline, 1));
+    assert!(told.contains("10 × SELECT"), "{told}");
+}
+
+#[test]
 fn a_parked_future_leads_to_its_waker_and_not_to_its_thread() {
     let mut timeline = Timeline::new(1);
     timeline.begin(1, "victim", 0).wakes.push(Wake {
@@ -187,4 +217,23 @@ fn a_loop_that_does_not_turn_is_a_stall_and_a_busy_one_is_not() {
         stalls.iter().map(|it| (it.kind, it.ns / 1_000_000, it.part.kind, it.part.site.focus.last().unwrap().as_str())),
     );
     assert_eq!(found, [("loop", 250, PartKind::Cpu, "render")]);
+}
+
+#[test]
+fn a_thread_that_selects_is_a_loop_if_it_interleaves_requests() {
+    for (at_once, expected) in [(1, vec![]), (2, vec![("loop", 250)])] {
+        let (mut timeline, mut at) = (Timeline::new(1), 0);
+        for round in 0..40 {
+            let activity = 1 + round / (2 * at_once) * at_once + round % at_once;
+            if round % (2 * at_once) < at_once {
+                timeline.begin(activity, "page", at);
+            }
+            let until = at + if round == 20 { 250 * MS } else { 2 * MS };
+            timeline.run(1, activity, at..until, "main > run > render");
+            timeline.wait(1, 0, until..until + MS, "main > run > select", on(SubjectKind::Events), By::Timer);
+            at = until + MS;
+        }
+        let stalls = diagnose(&timeline.view(), &Filter::default()).stalls;
+        assert_eq!(Vec::from_iter(stalls.iter().map(|it| (it.kind, it.ns / 1_000_000))), expected);
+    }
 }
