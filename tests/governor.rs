@@ -1,6 +1,6 @@
 //! `--max-overhead`: fewer events, and the same totals. The programs measure their own truth.
 
-use crate::harness::{Lab, MS, Recording, assert_near, weight};
+use crate::harness::{Event, Lab, MS, Recording, assert_near, weight};
 
 fn lab() -> Option<Lab> {
     Lab::new(&["gcc"]).inspect(|lab| lab.build("governed.c", ""))
@@ -32,10 +32,22 @@ fn hooks_that_cost_too_much_run_in_slots_that_stand_for_the_rest() {
     let (joined_ns, lived_ns) = (weight(joins.iter().copied()), recording.truth("wall") / 2);
     let longest_cycle_ns = joins.iter().map(|wait| wait.weight_ns).max().unwrap();
     assert!(joined_ns.abs_diff(lived_ns) < longest_cycle_ns + lived_ns / 20, "{joined_ns} of {lived_ns}: {joins:?}");
-    // The workers' waits were in the same slots, so they are off by the same factor.
-    let waited_ns = recording.truth("wall") - recording.truth("cpu");
-    let expected_ns = u128::from(waited_ns) * u128::from(joined_ns) / u128::from(lived_ns);
-    assert_near("waits", recording.weight_on("worker", "wait"), expected_ns as u64, 0.15);
+    // The workers' waits were in the same slots. How much they ran there depends on what else wanted their CPU.
+    let marks = recording.stdout.lines().filter_map(|line| {
+        let (time, cpu) = line.split_once(' ')?;
+        Some((time.parse::<u64>().ok()?, cpu.parse::<u64>().ok()?))
+    });
+    let marks = Vec::from_iter(marks);
+    let used_by = |time: u64| {
+        let after = marks.partition_point(|mark| mark.0 <= time).clamp(1, marks.len() - 1);
+        let ((from, before), (to, later)) = (marks[after - 1], marks[after]);
+        before + (later - before) * (time.clamp(from, to) - from) / (to - from)
+    };
+    let waited_in = |slot: &&Event| {
+        let slot_ns = slot.number("duration_ns");
+        (2 * slot_ns - (used_by(slot.time_ns + slot_ns) - used_by(slot.time_ns))) * (slot.weight_ns / slot_ns)
+    };
+    assert_near("waits", recording.weight_on("worker", "wait"), joins.iter().map(waited_in).sum(), 0.15);
     assert!(joins.len() >= 3 && joins.iter().all(|wait| wait.end == "root" && wait.rest["open"] == false), "{joins:?}");
     assert!(lab.run("dawdle stats").contains("waits were recorded in slots"));
 }

@@ -50,7 +50,9 @@ fn a_fiber_of_php() {
     let script =
         r#"(new Fiber(function () { for ($i = 0; $i < 500; $i++) md5(str_repeat("x", 1 << 20)); }))->start();"#;
     let samples = whole_samples(&lab, &format!("php -n -r '{script}'"), &["PHP_MD5Update"]);
-    assert!(samples.iter().all(|sample| sample.stack[0] != "_start"));
+    // PHP also hashes as it starts, on its first stack.
+    let is_starting = |sample: &Event| calls(&sample.stack, &["php_module_startup"]);
+    assert!(samples.iter().all(|sample| (sample.stack[0] == "_start") == is_starting(sample)));
 }
 
 #[test]
