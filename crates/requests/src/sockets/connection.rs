@@ -50,6 +50,8 @@ pub struct Connection {
     pub closed_at: Option<u64>,
     /// When `/proc` is next asked whether the socket is still open.
     pub check_at: u64,
+    /// `/proc` no longer had it at the last sweep, when its last transfers may still have been unread.
+    pub is_gone: bool,
     /// What it counts for in the total of memory.
     pub bytes: usize,
 }
@@ -78,6 +80,7 @@ impl Connection {
             last_at: transfer.time,
             closed_at: None,
             check_at: 0,
+            is_gone: false,
             bytes: 0,
         }
     }

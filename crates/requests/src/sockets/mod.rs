@@ -86,7 +86,8 @@ impl ProcessSockets {
             return teller.log.count(Fault::TooManyConnections);
         }
         let connection = self.connections.entry(inode).or_insert_with(|| Connection::new(transfer));
-        (connection.descriptor, connection.check_at) = (transfer.descriptor.or(connection.descriptor), 0);
+        connection.descriptor = transfer.descriptor.or(connection.descriptor);
+        (connection.check_at, connection.is_gone) = (0, false);
         if connection.decrypted_since.take_if(|pauses| *pauses != teller.log.tls_pauses).is_some() {
             connection.conversation = Conversation::of_ciphertext();
         }
@@ -268,7 +269,8 @@ impl ProcessSockets {
         is_alive: impl Fn(u32) -> bool,
         teller: &mut Teller<'_>,
     ) {
-        let (mut closed, mut checks) = (Vec::new(), 0);
+        self.close_gone(time, teller);
+        let mut checks = 0;
         for (&inode, connection) in &mut self.connections {
             let silence_ns = time.saturating_sub(connection.last_at);
             if connection.conversation.is_multiplexed() || !connection.conversation.is_understood() {
@@ -277,23 +279,24 @@ impl ProcessSockets {
             let patience_ns = if connection.exchanges.is_empty() { IDLE_CHECK_NS } else { FIRST_CHECK_NS };
             if silence_ns >= patience_ns && time >= connection.check_at && checks < MOST_CHECKS_AT_ONCE {
                 (connection.check_at, checks) = (time + silence_ns / 2, checks + 1);
-                closed.extend(
-                    connection
-                        .descriptor
-                        .is_some_and(|descriptor| inode_of(descriptor) != Some(inode))
-                        .then_some(inode),
-                );
+                connection.is_gone =
+                    connection.descriptor.is_some_and(|descriptor| inode_of(descriptor) != Some(inode));
             }
         }
-        closed.into_iter().for_each(|inode| self.close(inode, time, teller));
         self.exchanges.workers.sweep(is_alive);
         self.exchanges.tasks.sweep(teller);
         self.exchanges.carriers.sweep(teller);
         self.sessions.sweep(time, |inode| self.connections.contains_key(&inode));
     }
 
+    fn close_gone(&mut self, time: u64, teller: &mut Teller<'_>) {
+        let gone = Vec::from_iter(self.connections.iter().filter(|(_, it)| it.is_gone).map(|(&inode, _)| inode));
+        gone.into_iter().for_each(|inode| self.close(inode, time, teller));
+    }
+
     /// The process or the recording is over.
     pub fn finish(&mut self, time: u64, teller: &mut Teller<'_>) {
+        self.close_gone(time, teller);
         for (_, mut connection) in self.connections.drain() {
             teller.log.socket_bytes -= connection.bytes;
             self.exchanges.finish(&mut connection, time, teller);

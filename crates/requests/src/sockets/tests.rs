@@ -397,3 +397,19 @@ fn a_wait_that_is_read_after_the_sample_at_its_end_is_still_its_tasks() {
     let stints = host.finish().requests.get(0).stints;
     assert!(stints.iter().any(|stint| stint.to_ns - stint.from_ns > 299 * MS), "{stints:?}");
 }
+
+#[test]
+fn an_answer_that_is_unread_when_its_socket_is_found_closed_still_counts() {
+    for (is_answered, outcome) in [(true, Outcome::Done), (false, Outcome::Lost)] {
+        let mut host = Host::new();
+        let request = Transfer { descriptor: Some(3), ..host.next_transfer(0, 1, IN, GET, usize::MAX) };
+        host.with(0, |sockets, teller| sockets.transfer(&request, teller));
+        host.time += 600 * MS;
+        let time = host.time;
+        host.with(0, |sockets, teller| sockets.sweep(time, |_| None, |_| true, teller));
+        if is_answered {
+            host.transfer(0, 1, OUT, OK, usize::MAX);
+        }
+        assert_eq!(host.finish().requests.get(0).outcome, outcome);
+    }
+}

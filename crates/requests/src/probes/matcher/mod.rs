@@ -24,6 +24,8 @@ struct Process {
     threads: Threads,
     calls: Calls,
     pairs: Pairs,
+    /// It was gone at the last sweep.
+    is_gone: bool,
 }
 
 pub struct Matcher {
@@ -109,9 +111,10 @@ impl Matcher {
         });
     }
 
-    /// Forgets the processes that have gone.
+    /// Forgets the processes that had gone by the last sweep. The last hits of one that has only just gone may be unread.
     pub fn sweep(&mut self, exists: impl Fn(u32) -> bool) {
-        self.processes.extract_if(|&pid, _| !exists(pid)).for_each(|(_, gone)| self.output.forget(&gone.threads));
+        let gone = self.processes.extract_if(|&pid, it| std::mem::replace(&mut it.is_gone, !exists(pid)) && it.is_gone);
+        gone.for_each(|(_, gone)| self.output.forget(&gone.threads));
     }
 
     pub fn hit(&mut self, hit: &Hit<'_>) {
@@ -163,5 +166,21 @@ fn frame_of(used: &Use, hit: &Hit<'_>) -> Option<(Owner, u64)> {
     match used.goroutine {
         Some((id, top)) => Some((Owner::Goroutine(hit.value(Some(id))?), frame.wrapping_sub(hit.value(Some(top))?))),
         None => Some((Owner::Thread(hit.tid), frame)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_outlives_its_process_until_the_last_hits_have_been_read() {
+        let mut matcher = Matcher::new(Rules::default());
+        let (threads, output) = (&mut matcher.processes.entry(1).or_default().threads, &mut matcher.output);
+        Emitter { time: 0, pid: 1, tid: 1, threads, output }.begin(Owner::Thread(1), "query".into(), true);
+        for open in [1, 0] {
+            matcher.sweep(|_| false);
+            assert_eq!(matcher.open(), open);
+        }
     }
 }
