@@ -26,7 +26,7 @@ pub fn tasks(runtime: u64, task_set: &mut Option<u64>, codes: &mut Codes, object
         let references = task_set.iter().flat_map(|&set| objects.set(set));
         Vec::from_iter(references.filter_map(|weak| read.pointer(weak, objects.header())).take(MOST_TASKS))
     } else {
-        stack::thread_states(runtime, objects).flat_map(|state| listed_tasks(state, objects)).take(MOST_TASKS).collect()
+        listed_tasks(runtime, objects).collect()
     };
     let (mut found, mut by_address) = (Vec::new(), FxHashMap::default());
     for address in addresses {
@@ -86,11 +86,12 @@ fn find_task_set(runtime: u64, objects: Objects<'_>) -> Option<u64> {
 }
 
 /// From 3.14 on, each thread has a ring of nodes that lie inside its tasks.
-fn listed_tasks(state: u64, objects: Objects<'_>) -> impl Iterator<Item = u64> {
-    let head = state.wrapping_add(objects.layout.thread_tasks.into());
-    let nodes = successors(Some(head), move |&node| objects.read.pointer(node, 0u16))
-        .skip(1)
-        .take_while(move |&node| node != head);
+fn listed_tasks(runtime: u64, objects: Objects<'_>) -> impl Iterator<Item = u64> {
+    let nodes = stack::thread_states(runtime, objects).flat_map(move |state| {
+        let head = state.wrapping_add(objects.layout.thread_tasks.into());
+        let ring = successors(Some(head), move |&node| objects.read.pointer(node, 0u16));
+        ring.skip(1).take_while(move |&node| node != head)
+    });
     let is_task = move |start: &u64| objects.type_name(*start).is_some_and(|name| name.ends_with("Task"));
     nodes
         .take(MOST_TASKS)
