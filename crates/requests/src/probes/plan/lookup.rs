@@ -10,7 +10,14 @@ pub(super) fn without_type_arguments(name: &str) -> String {
         depth = depth.saturating_sub(usize::from(matches!(c, '>' | ']')));
         is_outside
     };
-    if name.starts_with('<') { name.into() } else { name.chars().filter(is_outside).collect() }
+    // Rust's newer mangling has a method's type in brackets, also where there is no trait.
+    match name.strip_prefix('<').and_then(|rest| rest.split_once(">::")) {
+        Some((owner, method)) if !owner.contains(" as ") => {
+            format!("{owner}::{method}").replace("::<", "<").chars().filter(is_outside).collect()
+        }
+        _ if name.starts_with('<') => name.into(),
+        _ => name.chars().filter(is_outside).collect(),
+    }
 }
 
 /// A template's name stands for all its instances.
@@ -55,5 +62,8 @@ mod tests {
             assert_eq!(stem(name), expected);
         }
         assert!(is_called("shop::Cart<int>::load", "shop::Cart::load") && !is_called("loader", "load"));
+        for in_newer_mangling in ["<shop::Cart>::load", "<shop::Cart<u8>>::load::<i32>"] {
+            assert!(is_called(in_newer_mangling, "shop::Cart::load"), "{in_newer_mangling}");
+        }
     }
 }
