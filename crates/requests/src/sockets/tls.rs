@@ -10,7 +10,9 @@ use rustc_hash::FxHashMap;
 const OVERHEAD: std::ops::RangeInclusive<u32> = 17..=96;
 const RECORD_BYTES: u32 = 1 << 14;
 /// From the socket's transfer to the library's return.
-const LONGEST_GAP_NS: u64 = 20_000_000;
+const USUAL_GAP_NS: u64 = 20_000_000;
+/// A thread may be preempted or throttled in between.
+const LONGEST_GAP_NS: u64 = 2_000_000_000;
 
 /// A thread's last transfer of ciphertext, until plaintext has claimed it.
 #[derive(Clone, Copy)]
@@ -57,9 +59,11 @@ impl Sessions {
             self.inodes.get(&session).copied().filter(|&inode| is_open(inode)),
         );
         // A library that writes to memory has the socket's write come later, and the last one is another connection's.
-        let learned = recent.map(|recent| recent.inode).filter(|&inode| {
-            !plaintext.is_write || known.is_none() && !self.inodes.values().take(1024).any(|&other| other == inode)
-        });
+        // And long after a socket's read, the library may be giving what it had kept of another's.
+        let is_certain =
+            |recent: &Recent| !plaintext.is_write && plaintext.time.saturating_sub(recent.time) < USUAL_GAP_NS;
+        let is_unclaimed = |inode: u32| known.is_none() && !self.inodes.values().take(1024).any(|&it| it == inode);
+        let learned = recent.filter(|it| is_certain(it) || is_unclaimed(it.inode)).map(|recent| recent.inode);
         self.inodes.extend(learned.filter(|_| session != 0).map(|inode| (session, inode)));
         learned.or(known)
     }
@@ -67,5 +71,22 @@ impl Sessions {
     pub fn sweep(&mut self, time: u64, is_open: impl Fn(u32) -> bool) {
         self.inodes.retain(|_, inode| is_open(*inode));
         self.recent.retain(|_, recent| time.saturating_sub(recent.time) < LONGEST_GAP_NS);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_throttled_thread_keeps_its_socket_and_takes_no_other_sessions() {
+        for is_write in [false, true] {
+            let mut sessions = Sessions::default();
+            let at = |time, length| Transfer { inode: 7, time, length, is_write, ..Transfer::default() };
+            for (session, expected) in [(1, Some(7)), (2, None)] {
+                sessions.note_ciphertext(&at(0, 122));
+                assert_eq!(sessions.socket_of(session, &at(90_000_000, 100), |_| true), expected);
+            }
+        }
     }
 }
