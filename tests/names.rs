@@ -162,14 +162,15 @@ fn split_dwarf_in_dwo_files_and_in_a_package() {
 
 #[test]
 fn split_dwarf_that_only_a_container_can_see() {
-    let Some(lab) = Lab::new(&["gcc", "unshare"]) else { return };
+    let Some(lab) = Lab::new(&["gcc", "unshare", "nsenter"]) else { return };
     build_split(
         &lab,
         "gcc",
         &format!("-g -fdebug-prefix-map={}=/mnt/build", lab.path("").display().to_string().trim_end_matches('/')),
     );
-    let script = "mount -t tmpfs none /mnt && mkdir /mnt/build && mv *.dwo /mnt/build && ./split && sleep 1";
-    lab.record(&format!("-- unshare --mount sh -c '{script}'")).assert_whole(&INLINED);
+    let script = "mount -t tmpfs none /mnt && mkdir /mnt/build && mv *.dwo /mnt/build && echo && exec sleep 600";
+    let container = lab.start(&format!("unshare --mount sh -c '{script}'"));
+    lab.record(&format!("-- nsenter --target {} --mount --wd ./split", container.pid())).assert_whole(&INLINED);
 }
 
 #[test]
