@@ -69,9 +69,10 @@ fn sleeps_have_their_stacks_with_and_without_frame_pointers() {
         let recording = record(&lab, &format!("--unwind {unwind} -- ./waits sleeps"));
         let sleeps = recording.sleeps(&["main", "sleeps", "doze"]);
         assert_eq!(sleeps.len(), 10, "{flags} {unwind}: {:?}", recording.of("wait", &[]));
-        assert!(
-            sleeps.iter().all(|sleep| sleep.weight_ns >= 40 * MS + sleep.rest["queued_ns"].as_u64().unwrap_or(0) / 2)
-        );
+        assert!(sleeps.iter().all(|sleep| sleep.weight_ns >= 40 * MS), "{sleeps:?}");
+        // The scheduler gives only a total of the time queued, which neighbouring waits share.
+        let queued_ns: u64 = sleeps.iter().filter_map(|sleep| sleep.rest["queued_ns"].as_u64()).sum();
+        assert!(weight(sleeps.iter().copied()) - queued_ns > 360 * MS, "{sleeps:?}");
         assert!(unwind == "fp" || sleeps.iter().all(|sleep| sleep.end == "root"));
         assert_near("waits", weight(recording.of("wait", &[])), recording.truth("to") - recording.truth("from"), 0.1);
     }

@@ -5,13 +5,16 @@ import re
 import threading
 import time
 
+has_begun = threading.Event()
+
 
 def hog():
-    time.sleep(0.05)
+    has_begun.wait()
     re.match(r"(a+)+$", "a" * 23 + "b")
 
 
 def victim(other):
+    has_begun.set()
     while other.is_alive():
         time.sleep(0.001)
 
