@@ -81,7 +81,9 @@ fn only_a_deferred_walk_gets_past_pages_that_were_dropped() {
     let whole =
         samples.iter().filter(|sample| sample.end == "root" && calls(&sample.stack, &["upper", "lower", "fill"]));
     let (cut, walked_at_once) = (samples.len() - whole.count(), deferred.events.len() - cookies(&lab).len());
-    assert!(samples.len() > 100 && cut <= walked_at_once && cut < samples.len(), "{cut}: {:?}", samples.last());
+    // When deferral stops on a CPU, the walk that is owed just then is made at once too.
+    let (cut_later, deferred) = (cut.saturating_sub(walked_at_once), cookies(&lab).len());
+    assert!(samples.len() > 100 && cut_later <= deferred / 10 && cut < samples.len(), "{cut} and {walked_at_once}");
 
     let at_once = lab.record("--defer never -- ./calls dropped");
     let samples = in_kernel(&at_once, "get_random_bytes_user");

@@ -52,7 +52,8 @@ fn a_start_that_fails_says_why_and_keeps_the_earlier_profile() {
 fn a_disk_that_fills_keeps_what_was_recorded_and_spares_the_command() {
     let Some(lab) = Lab::new(&["gcc", "unshare"]) else { return };
     lab.build("shapes.c", "");
-    let work = "while [ $(stat -c %s small/p) -lt 16384 ]; do ./shapes processes; done; echo survived";
+    // The file has its name only once the command has started.
+    let work = "until [ \"$(stat -c %s small/p)\" = 16384 ]; do ./shapes processes; done; echo survived";
     fs::write(lab.path("work"), work).unwrap();
     let script = "mkdir small; mount -t tmpfs -o size=16k none small; dawdle record -F 99 -o small/p -- sh work; \
                   echo $?; cp small/p profile.dawdle";

@@ -1,6 +1,11 @@
 //! `--max-overhead`: fewer events, and the same totals. The programs measure their own truth.
 
+use std::sync::Mutex;
+
 use crate::harness::{Event, Lab, MS, Recording, assert_near, weight};
+
+/// Two ping-pongs may pin themselves to the same CPU, and then neither is as busy as its test needs.
+static PING_PONG: Mutex<()> = Mutex::new(());
 
 fn lab() -> Option<Lab> {
     Lab::new(&["gcc"]).inspect(|lab| lab.build("governed.c", ""))
@@ -25,7 +30,8 @@ fn fewer_samples_weigh_as_much() {
 #[test]
 fn hooks_that_cost_too_much_run_in_slots_that_stand_for_the_rest() {
     let Some(lab) = lab() else { return };
-    let recording = lab.record("--max-overhead 2 -- ./governed switch");
+    let _turn = PING_PONG.lock();
+    let recording = lab.record("--max-overhead 2 -- nice -n -10 ./governed switch");
     assert!(governed(&recording, "skipped_ns") > 500 * MS, "{}", recording.stats);
     // One long wait, in pieces. Only the last slot can be wrong: it may stand for time after the end, or not have come.
     let joins = recording.of("wait", &["main", "await_workers"]);
@@ -83,7 +89,8 @@ fn a_budget_that_cannot_be_kept_is_refused() {
 #[test]
 fn a_long_run_of_short_waits_is_thinned_and_keeps_its_total() {
     let Some(lab) = lab() else { return };
-    let recording = lab.record("-F 10000 -- ./governed switch");
+    let _turn = PING_PONG.lock();
+    let recording = lab.record("-F 10000 -- nice -n -10 ./governed switch");
     let waits = recording.of("wait", &[]);
     assert!(waits.iter().any(|wait| wait.weight_ns >= 200_000 && wait.rest["duration_ns"].as_u64() < Some(100_000)));
     assert_near("waits", recording.weight_on("worker", "wait"), recording.truth("wall") - recording.truth("cpu"), 0.1);

@@ -8,7 +8,12 @@ fn a_request_follows_its_goroutines_and_says_who_readied_them() {
     let Some(lab) = Lab::new(&["go", "curl"]) else { return };
     for go in versions("go", &["go1.26"]) {
         lab.run(&format!("CGO_ENABLED=0 {go} build -ldflags='-s -w' $PROGRAMS/go/shop.go"));
-        record_server(&lab, "./shop PORT", &["/recount /stock", "/order", "/ask", "/resize", "/first /second"]);
+        // The first slow wait has the scheduler's probe placed, for which the kernel may make the recorder queue.
+        record_server(
+            &lab,
+            "./shop PORT",
+            &["/warm", "/recount /stock", "/order", "/ask", "/resize", "/first /second"],
+        );
         assert_behind(&lab, ("/stock", "main.readStock"), ("/recount", "main.recount"));
         assert_unmixed(&lab, "main.");
 

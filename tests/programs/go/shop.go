@@ -55,6 +55,7 @@ func main() {
 	for path, page := range map[string]func(){
 		"/": func() {}, "/stock": readStock, "/recount": recount, "/order": order, "/ask": askBackend,
 		"/first": first, "/second": second,
+		"/warm":    func() { <-time.After(800 * time.Millisecond) },
 		"/backend": func() { time.Sleep(300 * time.Millisecond) },
 		"/resize": func() {
 			var group sync.WaitGroup
