@@ -91,15 +91,13 @@ FRAME void two_causes(void) {
     leave(1), pthread_join(other, NULL);
 }
 
-static sem_t has_timed_out;
+static _Atomic int timeouts;
 
 // Its last wait is a long one, so that it cannot time out just as the lock is released.
 FRAME void acquire_patiently(void) {
-    for (int round = 0;; round++) {
-        long ns = read_clock(CLOCK_REALTIME) + (round < 5 ? 60 : 60000) * MS;
+    for (;; timeouts++) {
+        long ns = read_clock(CLOCK_REALTIME) + (timeouts < 5 ? 60 : 60000) * MS;
         struct timespec until = {ns / (1000 * MS), ns % (1000 * MS)};
-        if (round == 4)
-            sem_post(&has_timed_out);
         if (!pthread_mutex_timedlock(&lock, &until))
             return;
     }
@@ -107,13 +105,15 @@ FRAME void acquire_patiently(void) {
 
 // Takes the lock as one request, and lets go of it as another.
 static void *hold_between(void *unused) {
-    enter(1, "take"), acquire(), leave(1), sem_post(&started), sem_wait(&has_timed_out), nap(200 * MS);
+    enter(1, "take"), acquire(), leave(1), sem_post(&started);
+    while (timeouts < 5)
+        nap(100 * MS);
+    nap(100 * MS);
     enter(3, "release"), pthread_mutex_unlock(&lock), leave(3);
     return NULL;
 }
 
 FRAME void held_between_requests(void) {
-    sem_init(&has_timed_out, 0, 0);
     pthread_t other = start(hold_between, 0);
     sem_wait(&started);
     enter(2, "victim"), acquire_patiently(), leave(2);
