@@ -24,7 +24,9 @@ fn a_debugger_and_a_tracer_come_and_go() {
         scene.serve(100);
         recorder.interrupt();
 
-        let recording = lab.read();
+        let mut recording = lab.read();
+        // In the trap of the debugger's own breakpoint, the thread is in the middle of an instruction.
+        recording.events.retain(|event| event.end == "root" || !calls(&event.kernel_stack, &["asm_exc_int3"]));
         recording.assert_whole(&CHAIN);
         let held = recording.of("wait", &["main"]).into_iter().max_by_key(|wait| wait.weight_ns).unwrap();
         assert!(held.end == "root" && (flags != PROBES || held.rest["state"] == "stopped"), "{held:?}");
