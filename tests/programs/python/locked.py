@@ -6,14 +6,20 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 lock = threading.Lock()
+# On a slow machine, either request may get to the lock long before the other.
+is_held, is_wanted = threading.Event(), threading.Event()
 
 
 def call_supplier():
     with lock:
+        is_held.set()
+        is_wanted.wait()
         time.sleep(1)
 
 
 def read_stock():
+    is_held.wait()
+    is_wanted.set()
     with lock:
         pass
 
