@@ -35,9 +35,7 @@ fn any_memory_is_read_to_an_end() {
         let registers = Registers::new([1; REGISTER_COUNT], RegisterSet::MAX);
         let cursor =
             Cursor { place: CodeAddress { pc: 0, interrupted: true }, registers, found_by: RuleSource::Registers };
-        if seed % 10 == 0 {
-            python.tasks(&memory, &mut |_| true);
-        }
+        python.tasks(&memory, &mut |_| true);
         let Some(stack) = python.read_stack(&cursor, &memory) else { continue };
         let mut copy = StackCopy::default();
         copy.add(BASE, Vec::from_iter(memory.0.iter().flat_map(|word| word.to_le_bytes())));
